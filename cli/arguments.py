@@ -1,0 +1,28 @@
+"""Arguments that several commands take."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from a2dcdr.errors import UserError
+
+Logs = Annotated[list[Path], typer.Argument(metavar="LOG...", help="CSV, TSV or Parquet files.")]
+RootOption = Annotated[Path, typer.Option("--root", metavar="DIR", help="The model's folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Any setting, such as model.width=128."),
+]
+
+
+def pairs(assignments: Sequence[str] | None) -> dict[str, str]:
+    parsed = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise UserError(f'Expected NAME=VALUE, got "{assignment}".')
+        parsed[name.strip()] = value.strip()
+    return parsed

@@ -1,0 +1,41 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from a2dcdr.cli import data, output, serving, training
+from a2dcdr.errors import UserError
+
+app = typer.Typer(
+    help="Cross-domain click prediction: from two feeds' logs to a served model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(data.simulate)
+app.command()(data.inspect)
+app.command("run", help="Train, evaluate and publish a model, as a TFX pipeline.")(training.train)
+app.command("fit", help="Do what run does in one process, without TFX.")(training.train)
+app.command()(training.evaluate)
+app.command()(training.status)
+app.command()(serving.serve)
+app.command()(serving.rank)
+
+
+@app.callback()
+def options(
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show the logs of TensorFlow, TFX and Beam.")
+    ] = False,
+) -> None:
+    output.set_up_logging(verbose)
+
+
+def main() -> None:
+    try:
+        app(prog_name="a2dcdr")
+    except UserError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -1,0 +1,30 @@
+"""Cross-domain click prediction: from two feeds' logs to a served model."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from a2dcdr.data_tools.simulator import simulate as simulate
+    from a2dcdr.errors import UserError as UserError
+    from a2dcdr.serving.client import Client as Client
+    from a2dcdr.settings import Settings as Settings
+    from a2dcdr.steps.evaluation import evaluate as evaluate
+    from a2dcdr.steps.in_process import fit as fit
+    from a2dcdr.tfx_pipeline.local import run as run
+
+# Imported on first use: most of these load TensorFlow, which takes seconds.
+_HOMES = {
+    "Client": "serving.client",
+    "Settings": "settings",
+    "UserError": "errors",
+    "evaluate": "steps.evaluation",
+    "fit": "steps.in_process",
+    "run": "tfx_pipeline.local",
+    "simulate": "data_tools.simulator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'a2dcdr' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"a2dcdr.{_HOMES[name]}"), name)

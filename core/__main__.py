@@ -1,0 +1,3 @@
+from a2dcdr.cli.main import main
+
+main()

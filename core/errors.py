@@ -1,0 +1,5 @@
+"""The error that users can act on."""
+
+
+class UserError(Exception):
+    """A mistake in the input, the settings or the request, told in a sentence that names a fix."""

@@ -1,0 +1,1 @@
+"""Logs to events, and events to timelines. Nothing here imports TensorFlow."""

@@ -1,0 +1,203 @@
+"""Reads a log file as a stream of event tables.
+
+An event table has `user_id`, `item_id`, `domain` and each named feature as strings ("" where a
+feature is missing), `timestamp` in Unix milliseconds, `label` (null where the log has none) and
+`user_hash`, by which users are spread over shards.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
+from a2dcdr.errors import UserError
+from a2dcdr.settings import Columns
+
+MAX_VALUE_BYTES = 1024
+NUMBER = r"^[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?$"
+NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_BATCH_ROWS = 250_000
+_LABEL_SPELLINGS = ("label", "click", "clicked", "is_click")
+
+_MACROS = rf"""
+SET TimeZone = 'UTC';
+SET enable_progress_bar = false;
+CREATE MACRO to_label(text) AS CASE
+    WHEN lower(text) IN ('1', '1.0', '1,0', 'true', 'yes') THEN 1
+    WHEN lower(text) IN ('0', '0.0', '0,0', 'false', 'no') THEN 0 END;
+-- Seconds, milliseconds, microseconds and nanoseconds do not overlap between 1973 and 5138.
+CREATE MACRO from_unix(number) AS TRY_CAST(floor(CASE
+    WHEN number < 1e11 THEN number * 1e3 + 0.01
+    WHEN number < 1e14 THEN number
+    WHEN number < 1e17 THEN number / 1e3
+    ELSE number / 1e6 END) AS BIGINT);
+CREATE MACRO to_time(text) AS CASE
+    WHEN regexp_full_match(text, '20\d{{6}}(\d{{6}})?')
+        THEN epoch_ms(try_strptime(rpad(text, 14, '0'), '%Y%m%d%H%M%S'))
+    WHEN regexp_full_match(text, '\d+([.,]\d+)?') THEN from_unix(replace(text, ',', '.')::DOUBLE)
+    WHEN regexp_matches(text, '^\d{{4}}[-/]') THEN epoch_ms(TRY_CAST(text AS TIMESTAMPTZ)) END;
+CREATE MACRO to_number(text) AS CASE
+    WHEN lower(text) IN {NO_NUMBER} THEN ''
+    WHEN regexp_matches(text, '{NUMBER}') THEN text END;
+"""
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    """The columns to read. Every other column is ignored, as it might give the label away."""
+
+    columns: Columns = field(default_factory=Columns)
+    features: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, schema: EventSchema, columns: Columns) -> "LogFormat":
+        names = [feature.name for feature in schema.features]
+        return cls(columns, names, [feature.name for feature in schema.features if feature.numeric])
+
+
+@dataclass(frozen=True)
+class _Column:
+    """How one column's text becomes a value, as SQL, and what to say where it cannot."""
+
+    name: str
+    text: str
+    value: str
+    expected: str
+    advice: str = ""
+    optional: bool = False
+
+
+def log_paths(logs: str | Path | Sequence[str | Path]) -> list[Path]:
+    paths = [Path(log) for log in ([logs] if isinstance(logs, str | Path) else logs)]
+    for path in paths:
+        if not path.is_file():
+            raise UserError(
+                f"{path} is not a file." if path.exists() else f"{path} does not exist."
+            )
+        if path.stat().st_size == 0:
+            raise UserError(f"{path} is empty.")
+    return paths
+
+
+def read_events(path: Path, log_format: LogFormat) -> Iterator[pa.Table]:
+    """Yields the file's events in order, and stops at the first row that is not an event."""
+    config = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with duckdb.connect(config=config) as database:  # type: ignore[arg-type]
+        database.execute(_MACROS)
+        try:
+            rows = _open(database, path)
+            columns = _columns(path, rows.columns, log_format)
+            first_row = 1
+            for batch in _convert(rows, columns).to_arrow_reader(_BATCH_ROWS):
+                yield _checked(path, pa.Table.from_batches([batch]), columns, first_row)
+                first_row += len(batch)
+        except (duckdb.Error, OSError) as error:
+            raise UserError(f"{path} cannot be read: {_cause(error)}") from None
+
+
+def _open(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:
+    source = _literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve())))  # DuckDB would glob it.
+    if path.suffix.lower() == ".parquet":
+        return database.sql(f"FROM read_parquet({source}, hive_partitioning = false)")
+    options = """header = true, all_varchar = true, quote = '"', escape = '"', comment = '',
+        hive_partitioning = false"""
+    # A row of the wrong length must not sway the choice of dialect: it is reported when read.
+    [(delimiter, skip, header)] = database.sql(
+        f"""SELECT Delimiter, SkipRows, Columns
+        FROM sniff_csv({source}, {options}, ignore_errors = true)"""
+    ).fetchall()
+    names = ", ".join(f"{_literal(column['name'])}: 'VARCHAR'" for column in header)
+    return database.sql(
+        f"""FROM read_csv({source}, {options}, auto_detect = false, delim = {_literal(delimiter)},
+        skip = {skip}, columns = {{{names}}})"""
+    )
+
+
+def _columns(path: Path, header: Sequence[str], log_format: LogFormat) -> list[_Column]:
+    def text(name: str, spellings: Sequence[str], advice: str, required: bool = True) -> str:
+        found = [column for column in header if _plain(column) in map(_plain, spellings)]
+        found = [name] if name in found else found
+        if len(found) > 1:
+            raise UserError(f"{path}: both {found[0]} and {found[1]} could be {name}.{advice}")
+        if found:
+            column = found[0].replace('"', '""')
+            return f"""trim(coalesce("{column}"::VARCHAR, ''), ' \t\u00a0')"""
+        if required:
+            listed = ", ".join(header)[:300]
+            raise UserError(f"{path} has no column {spellings[0]}; it has {listed}.{advice}")
+        return "''"
+
+    columns = []
+    for name in EVENT_COLUMNS:
+        chosen = getattr(log_format.columns, name)
+        advice = f" Name the right column with --set columns.{name}=NAME."
+        if name == "label":
+            cell = text(name, [chosen] if chosen else _LABEL_SPELLINGS, advice, bool(chosen))
+            value = f"to_label({cell})::TINYINT"
+            columns.append(_Column(name, cell, value, "a label of 0 or 1", advice, optional=True))
+            continue
+        cell = text(name, [chosen or name], advice)
+        if name == "timestamp":
+            expected = "Unix time or a date such as 2024-03-31 14:05:00"
+            value = f"CASE WHEN to_time({cell}) BETWEEN 0 AND 1e13 THEN to_time({cell}) END"
+            columns.append(_Column(name, cell, value, expected))
+        else:
+            value = f"CASE WHEN strlen({cell}) BETWEEN 1 AND {MAX_VALUE_BYTES} THEN {cell} END"
+            columns.append(_Column(name, cell, value, f"a {name} of 1 to {MAX_VALUE_BYTES} bytes"))
+    for name in log_format.features:
+        cell = text(name, [name], "")
+        if name in log_format.numeric:
+            advice = f" If it holds categories, say so with --set categorical_features={name}."
+            columns.append(_Column(name, cell, f"to_number({cell})", f"a number in {name}", advice))
+        else:
+            value = f"CASE WHEN strlen({cell}) <= {MAX_VALUE_BYTES} THEN {cell} END"
+            columns.append(_Column(name, cell, value, f"at most {MAX_VALUE_BYTES} bytes in {name}"))
+    return columns
+
+
+def _convert(rows: duckdb.DuckDBPyRelation, columns: list[_Column]) -> duckdb.DuckDBPyRelation:
+    """Selects each column's value, then each column's text where it gave no value."""
+    values = [f"{column.value} AS value_{i}" for i, column in enumerate(columns)]
+    faults = [
+        f"""CASE WHEN value_{i} IS NULL AND NOT ({column.optional} AND {column.text} = '')
+        THEN left({column.text}, 40) END AS fault_{i}"""
+        for i, column in enumerate(columns)
+    ]
+    blank = " AND ".join(f"{column.text} = ''" for column in columns)
+    return rows.project(
+        ", ".join([*values, "hash(value_0) AS user_hash", *faults, f"{blank} AS blank"])
+    )
+
+
+def _checked(path: Path, converted: pa.Table, columns: list[_Column], first_row: int) -> pa.Table:
+    filled = pc.invert(converted["blank"])
+    for i, column in enumerate(columns):
+        faults = converted[f"fault_{i}"]
+        row = pc.index(pc.and_(filled, faults.is_valid()), True).as_py()
+        if row >= 0:
+            raise UserError(
+                f"{path}, data row {first_row + row:,}: expected {column.expected}, "
+                f'got "{faults[row].as_py()}".{column.advice}'
+            )
+    names = [*(column.name for column in columns), "user_hash"]
+    return converted.select(range(len(names))).rename_columns(names).filter(filled)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _cause(error: Exception) -> str:
+    """DuckDB's account of a fault, without its advice on options that our users cannot set."""
+    account = re.split(r"\n\s*\n|\nPossible|\nThe search space", str(error))[0]
+    return " ".join(line.strip()[:160] for line in account.splitlines()[:4])

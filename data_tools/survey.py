@@ -1,0 +1,126 @@
+"""One pass over the logs, to learn what must be known before timelines can be cut."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from a2dcdr.data_tools.catalogue import last_known
+from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER
+from a2dcdr.data_tools.ragged import Array
+from a2dcdr.data_tools.schema import Domain, EventSchema, Feature
+from a2dcdr.errors import UserError
+
+_SAMPLE_SIZE = 1_000_000
+_BUCKETS = 32
+_MOST_CATEGORY_CODES = 100
+_ID_NAME = re.compile(r"(\b|_)(id|ID|Id)s?$|[a-z](Id|ID)s?$")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Exact counts and times, and a uniform sample of the events: all of them in a small log."""
+
+    labels: Counter[tuple[str, int | None]]
+    first_event: int
+    last_event: int
+    sample: pa.Table
+    catalogue: pa.Table
+
+    @property
+    def events(self) -> int:
+        return self.labels.total()
+
+    def domains(self) -> tuple[Domain, ...]:
+        names = sorted({name for name, _ in self.labels})
+        if len(names) != 2:
+            listed = ", ".join(f'"{name}"' for name in names[:5]) + ", ..." * (len(names) > 5)
+            raise UserError(f"Expected events of two domains, found {len(names)}: {listed}.")
+        for name in names:
+            skips, clicks, blank = (self.labels[name, label] for label in (0, 1, None))
+            if blank and skips:
+                raise UserError(
+                    f'Domain "{name}" has skips, but {blank:,} of its events have no label. '
+                    "Give each a label of 0 or 1."
+                )
+            if not clicks and not blank:
+                raise UserError(f'Domain "{name}" has no clicks to learn from: every label is 0.')
+        return tuple(Domain(name=name, has_skips=self.labels[name, 0] > 0) for name in names)
+
+    def newest(self, share: float, until: int | None = None) -> int:
+        """The time from which the newest `share` of the events before `until` run."""
+        times = np.sort(self.sample["timestamp"].to_numpy())
+        times = times if until is None else times[times < until]
+        if not len(times):
+            return self.first_event + 1
+        return max(int(times[int(len(times) * (1 - share))]), self.first_event + 1)
+
+    def feature(self, name: str, numeric: bool | None, until: int) -> Feature:
+        """Describes a column from the events before `until`, and guesses its kind if not told."""
+        values = self.sample.filter(pc.less(self.sample["timestamp"], until))[name]
+        values = values.filter(pc.not_equal(values, ""))
+        if numeric is None:
+            numeric = not _ID_NAME.search(name) and _holds_quantities(values.unique())
+        if not numeric:
+            return Feature(name=name)
+        numbers = _numbers(values)
+        levels = np.linspace(0, 1, _BUCKETS + 1)[1:-1]
+        boundaries = np.quantile(numbers, levels, method="lower") if len(numbers) else []
+        return Feature(name=name, boundaries=tuple(np.unique(boundaries).tolist()))
+
+    def catalogue_of(self, schema: EventSchema) -> pa.Table:
+        """The catalogue as the schema reads it: where a number belongs, `NA` means missing."""
+        columns = dict(zip(self.catalogue.column_names, self.catalogue.columns, strict=True))
+        for feature in schema.item_features:
+            if feature.numeric:
+                values = columns[feature.name]
+                columns[feature.name] = pc.if_else(
+                    pc.match_substring_regex(values, NUMBER), values, ""
+                )
+        return pa.table(columns)
+
+
+def _numbers(values: pa.Array) -> Array:
+    numbers = values.filter(pc.match_substring_regex(values, NUMBER)).cast(pa.float64())
+    return np.nan_to_num(numbers.to_numpy())
+
+
+def _holds_quantities(distinct: pa.Array) -> bool:
+    """Fractions, or many different whole numbers. A few whole numbers are category codes."""
+    numbers = _numbers(distinct)
+    blanks = pc.is_in(pc.utf8_lower(distinct), value_set=pa.array(NO_NUMBER)).true_count
+    if len(numbers) <= 0.9 * (len(distinct) - blanks):
+        return False
+    return len(numbers) > _MOST_CATEGORY_CODES or bool(np.any(numbers % 1))
+
+
+def count_labels(events: pa.Table) -> Counter[tuple[str, int | None]]:
+    groups = events.group_by(["domain", "label"]).aggregate([("timestamp", "count")]).to_pylist()
+    return Counter({(row["domain"], row["label"]): row["timestamp_count"] for row in groups})
+
+
+def survey(tables: Iterable[pa.Table], item_features: Sequence[str]) -> Survey:
+    labels: Counter[tuple[str, int | None]] = Counter()
+    times: list[int] = []
+    sample: list[pa.Table] = []
+    catalogues: list[pa.Table] = []
+    rate, random = 1.0, np.random.default_rng(0)
+    for events in filter(len, tables):
+        labels += count_labels(events)
+        times += pc.min_max(events["timestamp"]).as_py().values()
+        sample.append(events.drop(["user_id", "item_id"]).filter(random.random(len(events)) < rate))
+        if sum(map(len, sample)) > _SAMPLE_SIZE:
+            sample = [piece.filter(random.random(len(piece)) < 0.5) for piece in sample]
+            rate /= 2
+        catalogues.append(last_known(events, item_features))
+        # Merging only when the newer pieces outweigh the merged one keeps the total work linear.
+        if sum(map(len, catalogues[1:])) > len(catalogues[0]):
+            catalogues = [last_known(pa.concat_tables(catalogues), item_features)]
+    if not labels:
+        raise UserError("The log holds no events.")
+    catalogue = last_known(pa.concat_tables(catalogues), item_features)
+    return Survey(labels, min(times), max(times), pa.concat_tables(sample), catalogue)

@@ -1,0 +1,1 @@
+"""What a root stores: versions, their embedding tables, and users' histories."""

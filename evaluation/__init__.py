@@ -1,0 +1,1 @@
+"""Predictions for logged events, their metrics, and the gate."""

@@ -1,0 +1,5 @@
+"""Encoders: from a user's behaviour to two representations in each domain."""
+
+from a2dcdr.model.encoders.behaviour_transformer import BehaviourTransformer, History
+
+__all__ = ["BehaviourTransformer", "History"]

@@ -1,0 +1,83 @@
+"""Writes the dense SavedModel: stock CPU ops, no embedding table, no training-only network."""
+
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from a2dcdr.model.batches import Batch
+from a2dcdr.model.description import ModelDescription
+from a2dcdr.model.encoders import History
+from a2dcdr.model.features import event_keys
+from a2dcdr.model.network import ClickNetwork, Requests, batch_spec
+from a2dcdr.model.signatures import KEYS, MODEL_NAME, RANK, TIMELINES, warm_up_requests
+
+
+def export(network: ClickNetwork, description: ModelDescription, folder: Path) -> None:
+    schema, width = description.events, description.settings.model.width
+    domains = len(schema.domains)
+
+    def rank(**inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        domain = inputs["domain"]
+        context = tf.reduce_sum(inputs["context_rows"], 1)
+        rows = tf.transpose(tf.reduce_sum(inputs["history_rows"], 3), [1, 0, 2, 3])
+        label = tf.transpose(inputs["history_label"], [1, 0, 2])
+        tokens = network.tokens(
+            tf.reshape(rows, [-1, width]),
+            tf.repeat(tf.range(domains), tf.size(label) // domains),
+            tf.reshape(label, [-1]),
+        )
+        end = tf.transpose(inputs["history_length"])[..., None]
+        history = History(
+            tf.reshape(tokens, [domains, tf.shape(rows)[1], tf.shape(rows)[2], width]),
+            tf.transpose(inputs["history_timestamp"], [1, 0, 2]),
+            tf.zeros_like(end),
+            end,
+        )
+        states = network.encoder(history, context[:, None], inputs["timestamp"][:, None])
+        users = network.select(states, tf.range(tf.size(domain)), domain)
+        logits = network.score(Requests(users, context), tf.reduce_sum(inputs["item_rows"], 2))
+        return {"ctr": tf.sigmoid(logits)}
+
+    def keys(events: tf.Tensor) -> dict[str, tf.Tensor]:
+        columns = dict(zip(schema.fields, tf.unstack(events, axis=1), strict=True))
+        return {"keys": event_keys(schema, columns)}
+
+    def timelines(rows: tf.Tensor, **batch: tf.Tensor) -> dict[str, tf.Tensor]:
+        return network.predict(rows, Batch(**batch))
+
+    specs = {
+        RANK: {
+            "domain": ([None], tf.int32),
+            "timestamp": ([None], tf.int64),
+            "context_rows": ([None, len(schema.context_fields), width], tf.float32),
+            "item_rows": ([None, None, len(schema.item_fields), width], tf.float32),
+            "history_rows": ([None, domains, None, len(schema.fields), width], tf.float32),
+            "history_label": ([None, domains, None], tf.int32),
+            "history_timestamp": ([None, domains, None], tf.int64),
+            "history_length": ([None, domains], tf.int32),
+        },
+        KEYS: {"events": ([None, len(schema.fields)], tf.string)},
+        TIMELINES: {"rows": ([None, width], tf.float32)}
+        | {spec.name: (spec.shape, spec.dtype) for spec in batch_spec(schema)},
+    }
+    signatures = {
+        name: tf.function(function, autograph=False).get_concrete_function(
+            **{key: tf.TensorSpec(*spec, name=key) for key, spec in specs[name].items()}
+        )
+        for name, function in {RANK: rank, KEYS: keys, TIMELINES: timelines}.items()
+    }
+    # A bare module, so that Keras does not trace and store every layer for reloading.
+    module = tf.Module()
+    module.weights = network.weights
+    tf.saved_model.save(module, str(folder), signatures)
+
+    (folder / "assets.extra").mkdir()
+    with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as writer:
+        for signature, inputs in warm_up_requests(description):
+            log = prediction_log_pb2.PredictionLog()
+            request = log.predict_log.request
+            request.model_spec.name, request.model_spec.signature_name = MODEL_NAME, signature
+            for name, value in inputs.items():
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(value))
+            writer.write(log.SerializeToString())

@@ -1,0 +1,53 @@
+import math
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from a2dcdr.model.shapes import check_shapes
+
+
+@keras.saving.register_keras_serializable("a2dcdr")
+class TAFC(keras.layers.Layer):
+    """Target-aware feature combination: scores items against a user (equations 9 and 10).
+
+    Each item weighs the user's representations for itself. The weights and the final score use the
+    same dot products, so the fused user vector is never built.
+
+    Args:
+        target_aware: False sums the representations instead, as the paper's ablation does.
+
+    Call arguments:
+        users: [batch, representations, width].
+        items: [batch, candidates, width], or [candidates, width] if the batch shares them.
+
+    Returns logits, [batch, candidates].
+    """
+
+    def __init__(self, target_aware: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.target_aware = target_aware
+
+    def call(self, users: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
+        shared = len(items.shape) == 2
+        check_shapes(
+            "TAFC",
+            users=(users, "batch representations width"),
+            items=(items, "candidates width" if shared else "batch candidates width"),
+        )
+        # With the representations on the first axis, the softmax is arithmetic on whole matrices,
+        # which is several times faster than a softmax along an axis of length three.
+        affinity = tf.einsum("bkd,nd->kbn" if shared else "bkd,bnd->kbn", users, items)
+        return (
+            _attend(affinity, users.shape[-1]) if self.target_aware else tf.reduce_sum(affinity, 0)
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"target_aware": self.target_aware}
+
+
+def _attend(affinity: tf.Tensor, width: int) -> tf.Tensor:
+    parts = tf.unstack(affinity)
+    peak = tf.stop_gradient(tf.reduce_max(affinity, 0))
+    weights = [tf.exp((part - peak) * (1 / math.sqrt(width))) for part in parts]
+    return tf.add_n([w * part for w, part in zip(weights, parts, strict=True)]) / tf.add_n(weights)

@@ -1,0 +1,147 @@
+"""The part of A²DCDR that is served: embedding rows in, logits out."""
+
+import math
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+import tf_keras as keras
+
+from a2dcdr.data_tools.schema import EventSchema
+from a2dcdr.model.batches import Batch
+from a2dcdr.model.description import ModelDescription
+from a2dcdr.model.encoders import BehaviourTransformer, History
+from a2dcdr.model.layers import TAFC
+
+
+class Requests(NamedTuple):
+    """Requests after encoding, ready to score any items."""
+
+    users: tf.Tensor  # [requests, representations, width]
+    context: tf.Tensor  # [requests, width]
+
+
+class Pass(NamedTuple):
+    """The forward pass over a batch of timelines."""
+
+    inputs: tf.Tensor  # [events, width], each event's item and context
+    states: tf.Tensor  # [domains, 2, blocks, queries, width]
+    requests: Requests  # one for each scored event, as are the next three
+    event: tf.Tensor
+    domain: tf.Tensor
+    logits: tf.Tensor
+
+
+def batch_spec(schema: EventSchema) -> Batch:
+    domains = len(schema.domains)
+    shapes = Batch(
+        fields=[None, len(schema.fields)],
+        domain=[None],
+        timestamp=[None],
+        label=[None],
+        history=[domains, None, None],
+        start=[domains, None, None],
+        end=[domains, None, None],
+        query=[None, None],
+        slot=[None],
+        negatives=[domains, None, len(schema.item_fields)],
+    )  # type: ignore[arg-type]
+    return Batch(
+        *(
+            tf.TensorSpec(shape, tf.int64 if name == "timestamp" else tf.int32, name)
+            for name, shape in shapes._asdict().items()
+        )
+    )
+
+
+class ClickNetwork(keras.layers.Layer):
+    """Encodes each domain's history and scores candidates with TAFC.
+
+    It holds no embedding table. An item or a context is the sum of its fields' rows.
+    """
+
+    def __init__(self, description: ModelDescription, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        settings = description.settings.model
+        self.domains = len(description.events.domains)
+        self.without_skips = description.events.without_skips
+        self.item_fields = len(description.events.item_fields)
+        self.width = width = settings.width
+        self.cross_domain = settings.cross_domain
+        self.dropout = keras.layers.Dropout(description.settings.training.dropout)
+        self.encoder = BehaviourTransformer(settings.heads, description.longest_gap, name="encoder")
+        self.fusion = TAFC(target_aware=settings.fusion == "tafc")
+        normal = keras.initializers.RandomNormal
+        outcomes = [2 * self.domains, width]
+        signs = tf.tile([[-1.0], [1.0]], [self.domains, width])
+        self.gate = self.add_weight("gate", outcomes, initializer=lambda *_, **__: signs)
+        self.feedback = self.add_weight("feedback", outcomes, initializer=normal(stddev=0.1))
+        self.prior = self.add_weight(
+            "prior", [width, 1], initializer=normal(stddev=1 / math.sqrt(width))
+        )
+
+    def tokens(self, inputs: tf.Tensor, domain: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
+        """An event's token: its item and context, turned by whether it was clicked or skipped."""
+        outcome = tf.one_hot(2 * domain + label, 2 * self.domains)
+        return inputs * tf.matmul(outcome, self.gate) + tf.matmul(outcome, self.feedback)
+
+    def select(self, states: tf.Tensor, slot: tf.Tensor, domain: tf.Tensor) -> tf.Tensor:
+        """Equation 9's representations: the other domain's encompassing one, then both own."""
+        encoders = [2 * domain, 2 * domain + 1]
+        if self.cross_domain:
+            encoders = [
+                2 * ((domain + i) % self.domains) for i in range(1, self.domains)
+            ] + encoders
+        slots = tf.shape(states)[2] * tf.shape(states)[3]
+        indices = tf.stack(encoders, 1) * slots + slot[:, None]
+        return tf.gather(tf.reshape(states, [-1, self.width]), indices)
+
+    def score(self, requests: Requests, items: tf.Tensor) -> tf.Tensor:
+        """Logits, [requests, candidates]. Items are per request or shared, as `TAFC` takes them."""
+        item_bias = tf.matmul(tf.reshape(items, [-1, self.width]), self.prior)
+        return (
+            self.fusion(requests.users, items)
+            + tf.reshape(item_bias, tf.shape(items)[:-1])
+            + tf.matmul(requests.context, self.prior)
+        )
+
+    def call(self, rows: tf.Tensor, batch: Batch, training: bool = False) -> Pass:
+        """Scores each scored event of a batch from the events strictly before it."""
+        items = embed(rows, batch.fields[:, : self.item_fields])
+        context = embed(rows, batch.fields[:, self.item_fields :])
+        inputs = items + context
+        tokens = self.tokens(self.dropout(inputs, training=training), batch.domain, batch.label)
+        history = History(
+            tf.gather(tokens, batch.history),
+            tf.gather(batch.timestamp, batch.history),
+            batch.start,
+            batch.end,
+        )
+        states = self.encoder(
+            history, tf.gather(context, batch.query), tf.gather(batch.timestamp, batch.query)
+        )
+        event = tf.gather(tf.reshape(batch.query, [-1]), batch.slot)
+        domain = tf.gather(batch.domain, event)
+        requests = Requests(self.select(states, batch.slot, domain), tf.gather(context, event))
+        logits = self.score(requests, tf.gather(items, event[:, None]))
+        return Pass(inputs, states, requests, event, domain, tf.reshape(logits, [-1]))
+
+    def score_negatives(
+        self, rows: tf.Tensor, batch: Batch, forward: Pass, domain: int
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Which scored events are of a domain, and their logits for that domain's negatives."""
+        chosen = tf.where(tf.equal(forward.domain, domain))[:, 0]
+        requests = Requests(*(tf.gather(part, chosen) for part in forward.requests))
+        return chosen, self.score(requests, embed(rows, batch.negatives[domain]))
+
+    def predict(self, rows: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
+        """Each scored event's `logits`, and its `negative_logits` if its domain has no skips."""
+        forward = self(rows, batch)
+        negatives = tf.zeros([tf.size(forward.logits), tf.shape(batch.negatives)[1]])
+        for domain in self.without_skips:
+            chosen, logits = self.score_negatives(rows, batch, forward, domain)
+            negatives = tf.tensor_scatter_nd_update(negatives, chosen[:, None], logits)
+        return {"logits": forward.logits, "negative_logits": negatives}
+
+
+def embed(rows: tf.Tensor, fields: tf.Tensor) -> tf.Tensor:
+    return tf.add_n([tf.gather(rows, field) for field in tf.unstack(fields, axis=-1)])

@@ -1,0 +1,170 @@
+"""The whole model with its objective (equation 12), for both domains at once."""
+
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+import tensorflow_recommenders as tfrs
+import tf_keras as keras
+
+from a2dcdr.data_tools.ragged import Array
+from a2dcdr.model.batches import Batch
+from a2dcdr.model.description import ModelDescription
+from a2dcdr.model.embedding_rows import EmbeddingRows
+from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
+from a2dcdr.model.network import ClickNetwork, Pass, batch_spec
+
+_ANCHOR_WEIGHT = 0.01
+
+
+class Step(NamedTuple):
+    """One step's input."""
+
+    rows: Array  # [rows], the positions of the batch's rows in the working set
+    batch: Batch
+    oversampling: Array  # [domains, negatives], log of expected draws times the catalogue's size
+    log_catalogue: Array  # [domains], log of the catalogue's size
+    probes: Array  # [users], one slot for each, for the auxiliary losses
+    pace: Array  # scales the learning rates
+
+
+def step_spec(description: ModelDescription) -> Step:
+    domains = len(description.events.domains)
+    return Step(
+        rows=tf.TensorSpec([None], tf.int32),
+        batch=batch_spec(description.events),
+        oversampling=tf.TensorSpec([domains, None]),
+        log_catalogue=tf.TensorSpec([domains]),
+        probes=tf.TensorSpec([None], tf.int32),
+        pace=tf.TensorSpec([]),
+    )
+
+
+class A2DCDR(tfrs.Model):
+    """The served `network`, the embedding `rows`, and the networks that exist for training only."""
+
+    def __init__(self, description: ModelDescription, row_count: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.description = description
+        settings, domains = description.settings, range(len(description.events.domains))
+        self.network = ClickNetwork(description, name="network")
+        self.rows = EmbeddingRows(
+            row_count,
+            settings.model.width,
+            settings.training.row_learning_rate,
+            settings.training.row_decay,
+            name="rows",
+        )
+        each = keras.losses.Reduction.SUM
+        self.click_task = tfrs.tasks.Ranking(
+            keras.losses.BinaryCrossentropy(from_logits=True, reduction=each)
+        )
+        self.choice_task = tfrs.tasks.Ranking(
+            keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction=each)
+        )
+        self.alignments = [DCMMD(name=f"dc_mmd_{a}_{b}") for a, b in permutations(domains, 2)]
+        self.clubs = [CLUB(name=f"club_{domain}") for domain in domains]
+        self.reconstructors = [Reconstructor(name=f"reconstructor_{domain}") for domain in domains]
+        self.compile(optimizer=keras.optimizers.legacy.Adam(settings.training.learning_rate))
+
+    def call(self, step: Step, training: bool = False) -> tf.Tensor:
+        """The logit of each scored event."""
+        return self.network(self.rows(step.rows), step.batch, training=training).logits
+
+    def compute_loss(self, inputs: Step, training: bool = False) -> tf.Tensor:
+        return self.loss_terms(self.rows(inputs.rows), inputs, training)["loss"]
+
+    def train_step(self, step: Step, regularise: float = 1.0) -> dict[str, tf.Tensor]:
+        rows = self.rows(step.rows)
+        with tf.GradientTape() as tape:
+            tape.watch(rows)
+            terms = self.loss_terms(rows, step, True, regularise)
+        variables = self.trainable_variables
+        row_gradient, *gradients = tape.gradient(terms["loss"], [rows, *variables])
+        self.optimizer.learning_rate = step.pace * self.description.settings.training.learning_rate
+        self.optimizer.apply_gradients(
+            [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
+        )
+        events = tf.cast(tf.size(step.batch.slot), tf.float32)
+        self.rows.update(step.rows, rows, tf.convert_to_tensor(row_gradient) * events, step.pace)
+        return terms
+
+    def loss_terms(
+        self, rows: tf.Tensor, step: Step, training: bool, regularise: float = 1.0
+    ) -> dict[str, tf.Tensor]:
+        """Each term unweighted, and as `loss` their weighted sum."""
+        forward = self.network(rows, step.batch, training=training)
+        click, anchor = self.click_loss(rows, step, forward)
+        terms = {"click": click, "loss": click + _ANCHOR_WEIGHT * anchor}
+        if regularise:
+            weights = self.description.settings.losses.model_dump() | {"club_fit": 1.0}
+            for name, value in self._auxiliary_losses(step, forward).items():
+                terms[name] = value
+                terms["loss"] += regularise * weights[name] * value
+        return terms
+
+    def click_loss(self, rows: tf.Tensor, step: Step, forward: Pass) -> tuple[tf.Tensor, tf.Tensor]:
+        """Equation 11 for each event; in a domain without skips, a sampled softmax instead.
+
+        A softmax leaves the logits' level free. The second value pins it, so that `ctr` is about a
+        half for an average item and never saturates.
+        """
+        domains = self.description.events.domains
+        total, anchor = tf.zeros([]), tf.zeros([])
+        if any(domain.has_skips for domain in domains):
+            counted = tf.gather([float(domain.has_skips) for domain in domains], forward.domain)
+            labels = tf.gather(step.batch.label, forward.event)
+            total += self.click_task(labels[:, None], forward.logits[:, None], counted)
+        for number in self.description.events.without_skips:
+            chosen, negatives = self.network.score_negatives(rows, step.batch, forward, number)
+            item = tf.gather(step.batch.fields[:, 0], tf.gather(forward.event, chosen))
+            is_answer = tf.equal(item[:, None], step.batch.negatives[number, :, 0])
+            negatives += tf.where(is_answer, -1e9, -step.oversampling[number])
+            answers = tf.gather(forward.logits, chosen)[:, None] - step.log_catalogue[number]
+            loss = self.choice_task(tf.zeros_like(chosen), tf.concat([answers, negatives], 1))
+            total += loss
+            # An event's loss plus its answer's logit is the log of the mean of exp(logit).
+            count = tf.cast(tf.size(chosen), tf.float32)
+            anchor += tf.square(tf.math.divide_no_nan(loss + tf.reduce_sum(answers), count))
+        return total / tf.cast(tf.size(forward.logits), tf.float32), anchor
+
+    def _auxiliary_losses(self, step: Step, forward: Pass) -> dict[str, tf.Tensor]:
+        """Takes one position for each user, and leaves out users with no history in a domain."""
+        settings, batch = self.description.settings, step.batch
+        domains, width = self.network.domains, self.network.width
+        states = tf.gather(tf.reshape(forward.states, [domains, 2, -1, width]), step.probes, axis=2)
+        pairs = [tf.unstack(domain) for domain in tf.unstack(states)]
+        start, end = (
+            tf.gather(tf.reshape(bound, [domains, -1]), step.probes, axis=1)
+            for bound in (batch.start, batch.end)
+        )
+        active = tf.unstack(tf.cast(end > start, tf.float32))
+
+        terms = {}
+        if settings.losses.alignment and settings.model.cross_domain:
+            directions = zip(self.alignments, permutations(range(domains), 2), strict=True)
+            terms["alignment"] = tf.add_n(
+                [
+                    dc_mmd(pairs[source][0], *pairs[target], active[source], active[target])
+                    for dc_mmd, (source, target) in directions
+                ]
+            )
+        if settings.losses.disentanglement:
+            bounds, fits = zip(
+                *(club(*pairs[i], active[i]) for i, club in enumerate(self.clubs)), strict=True
+            )
+            terms |= {"disentanglement": tf.add_n(bounds), "club_fit": tf.add_n(fits)}
+        if settings.losses.reconstruction:
+            stretch = tf.gather(batch.history, step.probes // tf.shape(batch.query)[1], axis=1)
+            position = tf.range(tf.shape(stretch)[2])
+            seen = tf.cast((position >= start[..., None]) & (position < end[..., None]), tf.float32)
+            shares = tf.math.divide_no_nan(seen, tf.reduce_sum(seen, 2, keepdims=True))
+            inputs = tf.gather(tf.stop_gradient(forward.inputs), stretch)
+            pooled = tf.einsum("kst,kstd->ksd", shares, inputs)
+            terms["reconstruction"] = tf.add_n(
+                [
+                    reconstructor(pooled[i], *pairs[i], active[i])
+                    for i, reconstructor in enumerate(self.reconstructors)
+                ]
+            )
+        return terms

@@ -1,0 +1,70 @@
+"""The random choices of a training step: negatives, hidden ids, and the positions to regularise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from a2dcdr.data_tools.ragged import Array, to_offsets
+from a2dcdr.embedding_store.table import Table
+from a2dcdr.model.batches import KeyedTimelines, make_batch
+from a2dcdr.model.description import ModelDescription
+from a2dcdr.model.items import items_of
+from a2dcdr.model.objective import Step
+from a2dcdr.model.working_set import WorkingSet
+
+_MAX_PROBES = 64
+_POPULARITY_POWER = 0.5
+
+
+class Sampler:
+    def __init__(self, description: ModelDescription, working: WorkingSet, items: Table) -> None:
+        schema, training = description.events, description.settings.training
+        self._history_limit = description.settings.model.history_limit
+        self._fallbacks = working.index.fallbacks
+        self._hiding = training.rare_count / np.maximum(working.counts + training.rare_count, 1e-9)
+        self._shape = (
+            len(schema.domains),
+            training.negatives if schema.without_skips else 0,
+            len(schema.item_fields),
+        )
+        self._pools: dict[int, tuple[Array, Array, Array]] = {}
+        self._log_catalogue = np.zeros(len(schema.domains), np.float32)
+        for domain in schema.without_skips:
+            pool = working.index.positions(items_of(items, domain), domain)
+            # Items that only held-out events have are not training's to know about.
+            trained = pool[:, 0] != self._fallbacks[domain, 0]
+            pool = pool[trained] if trained.any() else pool
+            chance = np.maximum(working.counts[pool[:, 0]], 1) ** _POPULARITY_POWER
+            chance /= chance.sum()
+            oversampling = np.log(chance * training.negatives * len(pool))
+            self._pools[domain] = (pool, np.cumsum(chance), oversampling)
+            self._log_catalogue[domain] = np.log(len(pool))
+
+    def step(self, timelines: KeyedTimelines, pace: float, random: np.random.Generator) -> Step:
+        negatives = np.zeros(self._shape, np.int32)
+        oversampling = np.zeros(self._shape[:2], np.float32)
+        for domain, (pool, cumulative, correction) in self._pools.items():
+            drawn = np.searchsorted(cumulative[:-1], random.random(self._shape[1]))
+            negatives[domain] = self._hide_rare(pool[drawn], domain, random)
+            oversampling[domain] = correction[drawn]
+        timelines = replace(
+            timelines, keys=self._hide_rare(timelines.keys, timelines.domain, random)
+        )
+        rows, batch = make_batch(timelines, negatives, self._history_limit)
+        # Positions of one user are not independent samples, so each timeline gives only its last.
+        last = to_offsets(timelines.scored)[timelines.offsets[1 : _MAX_PROBES + 1]] - 1
+        return Step(
+            rows, batch, oversampling, self._log_catalogue, batch.slot[last], np.float32(pace)
+        )
+
+    def _hide_rare(
+        self, positions: Array, domain: Array | int, random: np.random.Generator
+    ) -> Array:
+        """Swaps rows for their fallbacks, rare rows most often.
+
+        This keeps rare rows from being memorised, and trains the fallbacks on values most like the
+        unknown ones that they will stand in for.
+        """
+        hidden = random.random(positions.shape) < self._hiding[positions]
+        fallbacks = self._fallbacks[domain, : positions.shape[1]]
+        return np.where(hidden, fallbacks, positions).astype(np.int32)

@@ -1,0 +1,1 @@
+"""The ranking service and its client."""

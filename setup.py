@@ -1,0 +1,27 @@
+"""Maps the top-level folders into the one import name `a2dcdr`.
+
+A top-level package called `model` would collide with users' own `model.py`. The rest of the
+project's metadata is in pyproject.toml.
+"""
+
+from setuptools import find_packages, setup
+
+FOLDERS = [
+    "cli",
+    "data_tools",
+    "embedding_store",
+    "evaluation",
+    "model",
+    "serving",
+    "steps",
+    "tfx_pipeline",
+]
+
+package_dir = {"a2dcdr": "core"} | {f"a2dcdr.{folder}": folder for folder in FOLDERS}
+subpackages = [f"a2dcdr.{folder}.{name}" for folder in FOLDERS for name in find_packages(folder)]
+
+setup(
+    packages=[*package_dir, *subpackages],
+    package_dir=package_dir,
+    package_data={"a2dcdr": ["py.typed"]},
+)

@@ -1,0 +1,57 @@
+"""`run`: the pipeline on this machine."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+from tfx.orchestration.metadata import Metadata
+from tfx.types.standard_artifacts import PushedModel
+
+from a2dcdr.data_tools.logs import log_paths
+from a2dcdr.embedding_store.root import Root
+from a2dcdr.errors import UserError
+from a2dcdr.settings import Settings
+from a2dcdr.steps.publishing import Outcome
+from a2dcdr.tfx_pipeline.artifacts import OUTCOME_FILE
+from a2dcdr.tfx_pipeline.pipeline import create_pipeline
+
+logger = logging.getLogger(__name__)
+
+
+def run(
+    logs: str | Path | Sequence[str | Path], root: str | Path, settings: Settings | None = None
+) -> Outcome:
+    """Does what `fit` does as a TFX pipeline, with its artifacts and metadata in `root/pipeline`."""
+    pipeline = create_pipeline(log_paths(logs), Path(root), settings or Settings())
+    with Root(root).lock(), _announcing_components():
+        try:
+            LocalDagRunner().run(pipeline)
+        except UserError as error:
+            raise UserError(str(error).partition(" [while running")[0]) from None  # Beam's suffix
+        with Metadata(pipeline.metadata_connection_config) as metadata:
+            pushes = metadata.store.get_artifacts_by_type(PushedModel.TYPE_NAME)
+        newest = max(pushes, key=lambda artifact: artifact.id)
+        return Outcome(**json.loads(Path(newest.uri, OUTCOME_FILE).read_bytes()))
+
+
+@contextmanager
+def _announcing_components() -> Iterator[None]:
+    """The runner has no callback, and tells of its progress only in TFX's own log."""
+    tfx_log = logging.getLogger("absl")
+    level, shown = tfx_log.level, tfx_log.getEffectiveLevel()
+
+    def announce(record: logging.LogRecord) -> bool:
+        if record.msg == "Component %s is running.":
+            logger.info(record.getMessage())
+        return record.levelno >= shown
+
+    tfx_log.setLevel(min(shown, logging.INFO))
+    tfx_log.addFilter(announce)
+    try:
+        yield
+    finally:
+        tfx_log.removeFilter(announce)
+        tfx_log.setLevel(level)

@@ -1,0 +1,88 @@
+"""The pipeline's definition, for any TFX runner."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfx.components import StatisticsGen, Trainer, Transform
+from tfx.orchestration.metadata import sqlite_metadata_connection_config
+from tfx.orchestration.pipeline import Pipeline
+from tfx.proto import trainer_pb2, transform_pb2
+
+from a2dcdr.errors import UserError
+from a2dcdr.settings import Settings
+from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, ExampleGen, SchemaCheck, Survey
+from a2dcdr.tfx_pipeline.records import SPLITS
+from a2dcdr.tfx_pipeline.release import Evaluator, Publisher
+
+_BEAM_ARGUMENTS = [
+    # Beam's default runner would download Prism.
+    "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
+    # Unused by that runner, but without it TFX builds a source package for each component.
+    "--sdk_container_image=unused",
+]
+
+
+def create_pipeline(logs: Sequence[Path], root: Path, settings: Settings) -> Pipeline:
+    root = root.resolve()
+    if odd := set(str(root)) & set('"\\*?[]'):
+        raise UserError(f"TFX cannot work in a folder with {min(odd)} in its path: {root}.")
+    survey = Survey(
+        logs=json.dumps([str(log) for log in logs]),
+        root=str(root),
+        settings=settings.model_dump_json(),
+    )
+    plan = survey.outputs["plan"]
+    example_gen = ExampleGen(plan=plan)
+    examples = example_gen.outputs["examples"]
+    statistics_gen = StatisticsGen(
+        examples=examples, exclude_splits=[name for name in SPLITS if name not in CHECKED_SPLITS]
+    )
+    schema_check = SchemaCheck(plan=plan, statistics=statistics_gen.outputs["statistics"])
+    transform = Transform(
+        examples=examples,
+        schema=schema_check.outputs["schema"],
+        preprocessing_fn="a2dcdr.tfx_pipeline.callbacks.preprocessing_fn",
+        # Held-out events are transformed by the exported model, as requests will be.
+        splits_config=transform_pb2.SplitsConfig(analyze=["train"], transform=["train"]),
+        disable_statistics=True,
+        disable_analyzer_cache=True,
+    )
+    trainer = Trainer(
+        examples=transform.outputs["transformed_examples"],
+        transform_graph=transform.outputs["transform_graph"],
+        run_fn="a2dcdr.tfx_pipeline.callbacks.run_fn",
+        eval_args=trainer_pb2.EvalArgs(splits=["train"]),
+    )
+    # The plan's place is known only at run time, and the constructors take no placeholder.
+    for stock in (transform, trainer):
+        stock.exec_properties["custom_config"] = (
+            '{"plan": "' + plan.future()[0].uri + f'", "root": "{root}"}}'
+        )
+    model = trainer.outputs["model"]
+    evaluator = Evaluator(examples=examples, model=model, root=str(root))
+    publisher = Publisher(
+        plan=plan,
+        examples=examples,
+        model=model,
+        blessing=evaluator.outputs["blessing"],
+        root=str(root),
+    )
+    return Pipeline(
+        pipeline_name="a2dcdr",
+        pipeline_root=str(root / "pipeline"),
+        metadata_connection_config=sqlite_metadata_connection_config(
+            str(root / "pipeline" / "metadata.sqlite")
+        ),
+        components=[
+            survey,
+            example_gen,
+            statistics_gen,
+            schema_check,
+            transform,
+            trainer,
+            evaluator,
+            publisher,
+        ],
+        beam_pipeline_args=_BEAM_ARGUMENTS,
+    )
