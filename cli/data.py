@@ -26,13 +26,12 @@ def inspect(
 ) -> None:
     """Check a log's rows, and count its events, users and items."""
     from a2dcdr.data_tools.logs import LogFormat, log_paths, read_events
-    from a2dcdr.data_tools.summary import summarize
+    from a2dcdr.data_tools.survey import survey
     from a2dcdr.settings import Settings
 
     log_format = LogFormat(Settings.load(config, pairs(overrides)).columns)
-    summary = summarize(
-        events for path in log_paths(logs) for events in read_events(path, log_format)
-    )
+    tables = (events for path in log_paths(logs) for events in read_events(path, log_format))
+    summary = survey(tables, []).summary()
     if as_json:
         print_json(summary)
         return

@@ -21,6 +21,7 @@ from a2dcdr.settings import Columns
 MAX_VALUE_BYTES = 1024
 NUMBER = r"^[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?$"
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_MAX_TITLE_LINES = 5
 _BATCH_ROWS = 250_000
 _LABEL_SPELLINGS = ("label", "click", "clicked", "is_click")
 
@@ -91,7 +92,7 @@ def read_events(path: Path, log_format: LogFormat) -> Iterator[pa.Table]:
     with duckdb.connect(config=config) as database:  # type: ignore[arg-type]
         database.execute(_MACROS)
         try:
-            rows = _open(database, path)
+            rows = _open(database, path, log_format.columns.user_id or "user_id")
             columns = _columns(path, rows.columns, log_format)
             first_row = 1
             for batch in _convert(rows, columns).to_arrow_reader(_BATCH_ROWS):
@@ -101,17 +102,27 @@ def read_events(path: Path, log_format: LogFormat) -> Iterator[pa.Table]:
             raise UserError(f"{path} cannot be read: {_cause(error)}") from None
 
 
-def _open(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:
+def _open(database: duckdb.DuckDBPyConnection, path: Path, user_column: str) -> duckdb.DuckDBPyRelation:
     source = _literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve())))  # DuckDB would glob it.
     if path.suffix.lower() == ".parquet":
         return database.sql(f"FROM read_parquet({source}, hive_partitioning = false)")
     options = """header = true, all_varchar = true, quote = '"', escape = '"', comment = '',
         hive_partitioning = false"""
-    # A row of the wrong length must not sway the choice of dialect: it is reported when read.
-    [(delimiter, skip, header)] = database.sql(
-        f"""SELECT Delimiter, SkipRows, Columns
-        FROM sniff_csv({source}, {options}, ignore_errors = true)"""
-    ).fetchall()
+
+    def dialect(skip: int) -> tuple[str, int, list[dict[str, str]]]:
+        # A row of the wrong length must not sway the choice: it is reported when it is read.
+        return database.sql(
+            f"""SELECT Delimiter, SkipRows, Columns
+            FROM sniff_csv({source}, {options}, skip = {skip}, ignore_errors = true)"""
+        ).fetchall()[0]
+
+    # The header is the first line that names the user's column. A title may stand above it.
+    headers = (
+        found
+        for found in map(dialect, range(_MAX_TITLE_LINES + 1))
+        if _plain(user_column) in [_plain(column["name"]) for column in found[2]]
+    )
+    delimiter, skip, header = next(headers, None) or dialect(0)
     names = ", ".join(f"{_literal(column['name'])}: 'VARCHAR'" for column in header)
     return database.sql(
         f"""FROM read_csv({source}, {options}, auto_detect = false, delim = {_literal(delimiter)},

@@ -4,16 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from a2dcdr.data_tools.catalogue import last_known
+from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import Domain, EventSchema, Feature
 from a2dcdr.errors import UserError
+from a2dcdr.times import to_iso
 
 _SAMPLE_SIZE = 1_000_000
 _BUCKETS = 32
@@ -30,10 +33,31 @@ class Survey:
     last_event: int
     sample: pa.Table
     catalogue: pa.Table
+    users: int
+    shared_users: int
 
     @property
     def events(self) -> int:
         return self.labels.total()
+
+    def summary(self) -> dict[str, Any]:
+        """What `a2dcdr inspect` prints."""
+        items = pc.value_counts(self.catalogue["domain"]).to_pylist()
+        return {
+            "events": self.events,
+            "users": self.users,
+            "shared_users": self.shared_users,
+            "first_event": to_iso(self.first_event),
+            "last_event": to_iso(self.last_event),
+            "domains": {
+                name: {
+                    "events": sum(self.labels[name, label] for label in (0, 1, None)),
+                    "items": count,
+                    "clicks": self.labels[name, 1] + self.labels[name, None],
+                }
+                for name, count in sorted((row["values"], row["counts"]) for row in items)
+            },
+        }
 
     def domains(self) -> tuple[Domain, ...]:
         names = sorted({name for name, _ in self.labels})
@@ -98,29 +122,34 @@ def _holds_quantities(distinct: pa.Array) -> bool:
     return len(numbers) > _MOST_CATEGORY_CODES or bool(np.any(numbers % 1))
 
 
-def count_labels(events: pa.Table) -> Counter[tuple[str, int | None]]:
-    groups = events.group_by(["domain", "label"]).aggregate([("timestamp", "count")]).to_pylist()
-    return Counter({(row["domain"], row["label"]): row["timestamp_count"] for row in groups})
-
-
 def survey(tables: Iterable[pa.Table], item_features: Sequence[str]) -> Survey:
     labels: Counter[tuple[str, int | None]] = Counter()
     times: list[int] = []
     sample: list[pa.Table] = []
-    catalogues: list[pa.Table] = []
     rate, random = 1.0, np.random.default_rng(0)
+    catalogue = Fold[pa.Table](lambda parts: last_known(pa.concat_tables(parts), item_features))
+    users = Fold[pa.Table](
+        lambda parts: pa.concat_tables(parts).group_by(["domain", "user_hash"]).aggregate([])
+    )
     for events in filter(len, tables):
-        labels += count_labels(events)
+        for row in events.group_by(["domain", "label"]).aggregate([("timestamp", "count")]).to_pylist():
+            labels[row["domain"], row["label"]] += row["timestamp_count"]
         times += pc.min_max(events["timestamp"]).as_py().values()
         sample.append(events.drop(["user_id", "item_id"]).filter(random.random(len(events)) < rate))
         if sum(map(len, sample)) > _SAMPLE_SIZE:
             sample = [piece.filter(random.random(len(piece)) < 0.5) for piece in sample]
             rate /= 2
-        catalogues.append(last_known(events, item_features))
-        # Merging only when the newer pieces outweigh the merged one keeps the total work linear.
-        if sum(map(len, catalogues[1:])) > len(catalogues[0]):
-            catalogues = [last_known(pa.concat_tables(catalogues), item_features)]
+        catalogue.add(events)
+        users.add(events)
     if not labels:
         raise UserError("The log holds no events.")
-    catalogue = last_known(pa.concat_tables(catalogues), item_features)
-    return Survey(labels, min(times), max(times), pa.concat_tables(sample), catalogue)
+    _, domains_of_user = np.unique(users.result()["user_hash"].to_numpy(), return_counts=True)
+    return Survey(
+        labels=labels,
+        first_event=min(times),
+        last_event=max(times),
+        sample=pa.concat_tables(sample),
+        catalogue=catalogue.result(),
+        users=len(domains_of_user),
+        shared_users=int(np.sum(domains_of_user > 1)),
+    )

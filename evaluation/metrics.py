@@ -35,9 +35,9 @@ def auc_with_influence(labels: Array, scores: Array) -> tuple[float, Array]:
     negatives = len(labels) - positives
     if not positives or not negatives:
         return np.nan, np.full(len(labels), np.nan)
-    shares = _placements(labels, scores) / (positives * negatives)
-    area = float(shares.sum() / 2)
-    return area, shares - area / np.where(labels, positives, negatives)
+    placements, pairs = _placements(labels, scores), positives * negatives
+    area = float(placements.sum() / (2 * pairs))
+    return area, placements / pairs - area / np.where(labels, positives, negatives)
 
 
 def auc(labels: Array, scores: Array) -> float:

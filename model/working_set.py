@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.ragged import Array, begins_run
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.row_index import RowIndex
 
-_Tally = tuple[Array, Array, Array]  # keys, counts, last seen
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,15 @@ class WorkingSet:
         cls, chunks: Iterable[KeyedTimelines], fallback_keys: Array, folder: Path
     ) -> "WorkingSet":
         """Reads the chunks once, holding one at a time."""
-        never = np.zeros(fallback_keys.size, np.int64)
-        tallies = [_merge([(fallback_keys.ravel(), never, never)])]
-        paths, events = [], 0
+        tally, paths, events = Fold(_merge), [], 0
+        tally.add(np.column_stack([fallback_keys.ravel(), np.zeros((fallback_keys.size, 2), int)]))
         for number, chunk in enumerate(chunks):
-            fields = chunk.keys.shape[1]
-            counts = np.repeat(chunk.scored.astype(np.int64), fields)
-            tallies.append(
-                _merge([(chunk.keys.ravel(), counts, np.repeat(chunk.timestamp, fields))])
-            )
-            if sum(len(tally[0]) for tally in tallies[1:]) > len(tallies[0][0]):
-                tallies = [_merge(tallies)]
+            for keys in chunk.keys.T:
+                tally.add(np.column_stack([keys, chunk.scored, chunk.timestamp]))
             events += int(chunk.scored.sum())
             paths.append(folder / f"chunk-{number}.npz")
             np.savez(paths[-1], **vars(chunk))
-        keys, counts, last_seen = _merge(tallies)
+        keys, counts, last_seen = tally.result().T.copy()
         index = RowIndex(Table(keys, counts), fallback_keys)
         for path in paths:
             chunk = read_chunk(path)
@@ -59,12 +53,11 @@ def read_chunk(path: Path) -> KeyedTimelines:
         return KeyedTimelines(**arrays)
 
 
-def _merge(tallies: list[_Tally]) -> _Tally:
-    keys, counts, seen = map(np.concatenate, zip(*tallies, strict=True))
-    order = np.argsort(keys)
-    starts = np.flatnonzero(begins_run(keys[order]))
-    return (
-        keys[order[starts]],
-        np.add.reduceat(counts[order], starts),
-        np.maximum.reduceat(seen[order], starts),
+def _merge(tallies: list[Array]) -> Array:
+    """A tally's columns are a key, its count, and when it was last seen."""
+    joined = np.concatenate(tallies)
+    keys, counts, seen = joined[np.argsort(joined[:, 0])].T
+    starts = np.flatnonzero(begins_run(keys))
+    return np.column_stack(
+        [keys[starts], np.add.reduceat(counts, starts), np.maximum.reduceat(seen, starts)]
     )

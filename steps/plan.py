@@ -89,6 +89,8 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
     if frozen:
         schema = _continued(frozen, schema, settings, root)
     _tell(schema)
+    if not found.shared_users:
+        logger.warning("No user is in both domains, so nothing can transfer. Check the user ids.")
 
     folder.mkdir(parents=True, exist_ok=True)
     pq.write_table(found.catalogue_of(schema), folder / "catalogue.parquet")

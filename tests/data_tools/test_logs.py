@@ -1,0 +1,103 @@
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from a2dcdr import UserError
+from a2dcdr.settings import Columns
+from tests.fixtures import read_table
+
+HEADER = "user_id,item_id,domain,timestamp,label"
+CLEAN = f"{HEADER}\nann,7,video,1651708800000,1\nbob,007,shop,1651708801000,0\n"
+
+
+def read(tmp_path, text, name="log.csv", **log_format):
+    path = tmp_path / name
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_table(path, **log_format).drop(["user_hash"]).to_pydict()
+
+
+def test_a_clean_file_gives_its_events(tmp_path):
+    assert read(tmp_path, CLEAN) == {
+        "user_id": ["ann", "bob"],
+        "item_id": ["7", "007"],
+        "domain": ["video", "shop"],
+        "timestamp": [1651708800000, 1651708801000],
+        "label": [1, 0],
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\nbob", "\n\n,,,,\nbob"),
+        CLEAN.replace("bob", '"bob"'),
+        "Clicks in May\n" + CLEAN,
+        "Clicks in May,,,,\n,,,,\n" + CLEAN,
+        CLEAN.replace(HEADER, "User ID,ItemId,Domain,TIMESTAMP,is_click"),
+        CLEAN.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
+        CLEAN.replace("000,", ","),
+        CLEAN.replace("000,", "000000,"),
+        CLEAN.replace("1651708800000", "2022-05-05").replace("1651708801000", "20220505000001"),
+        CLEAN.replace("1651708801000", "2022-05-05T02:00:01+02:00"),
+        CLEAN.replace("\n", ",watch_time\n"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path, CLEAN)
+
+
+def test_gzip_parquet_and_odd_file_names_read_alike(tmp_path):
+    expected = read(tmp_path, CLEAN)
+    assert read(tmp_path, gzip.compress(CLEAN.encode()), "log.csv.gz") == expected
+    assert read(tmp_path, CLEAN, "ann's [1]*.csv") == expected
+    pq.write_table(pa.table(expected), tmp_path / "log.parquet")
+    assert read_table(tmp_path / "log.parquet").drop(["user_hash"]).to_pydict() == expected
+
+
+def test_ids_stay_text(tmp_path):
+    ids = ["7", "007", "9007199254740993", "NA", "#1", "视频"]
+    text = HEADER + "".join(f"\n{name},{name},video,1,1" for name in ids)
+    assert read(tmp_path, text)["item_id"] == ids
+
+
+def test_columns_can_be_named_and_the_label_left_out(tmp_path):
+    text = 'who,item_id,domain,timestamp,"a""b",price\nann,7,video,1,x,NA\nann,7,video,2,,1.5\n'
+    events = read(
+        tmp_path, text, columns=Columns(user_id="who"), features=['a"b', "price"], numeric=["price"]
+    )
+    assert events["user_id"] == ["ann", "ann"]
+    assert (events["label"], events['a"b'], events["price"]) == ([None] * 2, ["x", ""], ["", "1.5"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace(",0\n", ",maybe\n"), 'data row 2: expected a label of 0 or 1, got "maybe"'),
+        (CLEAN.replace("1651708801000", "01/02/2024"), 'data row 2: expected Unix time.*"01/02'),
+        (CLEAN.replace("1651708801000", "1.65171E+12"), "data row 2: expected Unix time"),
+        (CLEAN.replace("bob", ""), "data row 2: expected a user_id"),
+        (CLEAN.replace("bob", "b" * 2000), "data row 2: expected a user_id of 1 to 1024 bytes"),
+        (CLEAN.replace("item_id", "sku"), "no column item_id.*columns.item_id"),
+        (CLEAN + "cy,8,video\n", "(?i)line: 4"),
+        (CLEAN + "cy,8,video,1,1,surplus\n", "(?i)line: 4"),
+        (CLEAN.replace("bob", "bøb").encode("latin-1"), "(?i)utf-8"),
+    ],
+)
+def test_a_bad_file_stops_with_the_place_and_the_cause(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_gzip_file_cut_short_is_an_error(tmp_path):
+    whole = gzip.compress(
+        (CLEAN + "".join(f"u{i},{i},video,{i},1\n" for i in range(9999))).encode()
+    )
+    with pytest.raises(UserError, match=r"log\.csv\.gz"):
+        read(tmp_path, whole[: len(whole) // 2], "log.csv.gz")

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from a2dcdr import simulate
+from a2dcdr.data_tools.survey import survey
+from tests.fixtures import read_table
+
+
+def test_a_seed_repeats_a_log(tmp_path):
+    for name, seed in [("a.csv", 1), ("b.csv.gz", 1), ("c.csv", 2)]:
+        simulate(tmp_path / name, users=20, seed=seed)
+    first, same, other = (read_table(path) for path in sorted(tmp_path.iterdir()))
+    assert first == same != other
+
+
+def test_taste_for_a_topic_carries_across_domains(log):
+    events = read_table(log, features=["topic"]).to_pandas()
+    events["label"] -= events.groupby(["user_id", "domain"]).label.transform("mean")
+    taste = events.pivot_table("label", ["user_id", "topic"], "domain").dropna()
+    assert np.corrcoef(taste["video"], taste["product"])[0, 1] > 0.1
+
+
+@pytest.mark.parametrize("overlap", [0, 0.5, 1])
+def test_overlap_is_the_share_of_users_in_both_domains(tmp_path, overlap):
+    count = simulate(tmp_path / "log.csv", users=400, days=20, overlap=overlap)
+    summary = survey([read_table(tmp_path / "log.csv")], []).summary()
+    assert summary["events"] == count
+    assert summary["shared_users"] / summary["users"] == pytest.approx(overlap, abs=0.06)

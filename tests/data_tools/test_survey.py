@@ -1,0 +1,79 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from a2dcdr import UserError
+from a2dcdr.data_tools import survey as surveying
+from a2dcdr.data_tools.survey import survey
+
+
+def events(count=400, **columns):
+    defaults = {
+        "user_id": ["u"] * count,
+        "user_hash": [1] * count,
+        "item_id": ["7"] * count,
+        "domain": ["a", "b"] * (count // 2),
+        "timestamp": range(count),
+        "label": pa.array([0, 1, 1, 1] * (count // 4), pa.int8()),
+    }
+    return pa.table(defaults | columns)
+
+
+def test_each_domain_has_its_own_objective():
+    assert [(d.name, d.has_skips) for d in survey([events()], []).domains()] == [
+        ("a", True),
+        ("b", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"domain": ["a", "b", "c", "a"]}, 'two domains, found 3: "a", "b", "c"'),
+        ({"domain": ["a"] * 4}, "two domains, found 1"),
+        ({"label": [0, 1, 0, 1]}, '"a" has no clicks'),
+        ({"label": [0, 1, None, 1]}, '"a" has skips, but 1 of its events have no label'),
+    ],
+)
+def test_a_log_that_cannot_be_learned_from_is_refused(columns, message):
+    with pytest.raises(UserError, match=message):
+        survey([events(4, **columns)], []).domains()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "numeric"),
+    [
+        ("tag", [str(i % 40) for i in range(400)], False),
+        ("duration", [str(i) for i in range(400)], True),
+        ("paid", [str(i) for i in range(400)], True),
+        ("author_id", [str(i) for i in range(400)], False),
+        ("price", ["1.5", "2", "", "NA"] * 100, True),
+        ("colour", ["red", "7.5"] * 200, False),
+        ("blank", [""] * 400, False),
+    ],
+)
+def test_a_features_kind_is_guessed_from_its_values(name, values, numeric):
+    assert survey([events(**{name: values})], []).feature(name, None, 400).numeric == numeric
+
+
+def test_buckets_are_learned_from_training_events_only():
+    found = survey([events(size=[str(i) for i in range(400)])], [])
+    assert 190 < max(found.feature("size", True, until=200).boundaries) < 200
+
+
+def test_the_catalogue_keeps_each_items_newest_features():
+    table = events(8, price=[str(i) for i in range(8)])
+    catalogue = survey([table[4:], table[:2], table[2:4]], ["price"]).catalogue
+    assert catalogue.select(["domain", "price"]).to_pydict() == {
+        "domain": ["b", "a"],
+        "price": ["7", "6"],
+    }
+
+
+def test_a_large_log_is_split_from_a_bounded_even_sample(monkeypatch):
+    monkeypatch.setattr(surveying, "_SAMPLE_SIZE", 5000)
+    table = events(40_000)
+    found = survey([table[i : i + 2000] for i in range(0, 40_000, 2000)], [])
+    assert found.events == 40_000
+    assert len(found.sample) <= 5000
+    np.testing.assert_allclose(found.newest(0.1), 36_000, rtol=0.03)

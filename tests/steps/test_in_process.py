@@ -1,0 +1,109 @@
+import json
+import logging
+import shutil
+
+import numpy as np
+import pytest
+
+import a2dcdr
+from a2dcdr import UserError
+from a2dcdr.embedding_store.root import Root
+from a2dcdr.embedding_store.table import Table
+from a2dcdr.steps import plan
+from tests.fixtures import SETTINGS, read_rows, settings, write_rows
+
+
+def test_fit_publishes_a_model_that_has_learned(fitted, log):
+    root, outcome = fitted
+    assert (outcome.version, outcome.gate["outcome"]) == (1, "passed")
+    assert min(figures["auc"] for figures in outcome.metrics["domains"].values()) > 0.62
+    assert outcome.metrics["events"] == pytest.approx(len(read_rows(log)) / 10, abs=2)
+    ledger = json.loads(Root(root).version(1).ledger.read_text())
+    assert [file["path"] for file in ledger["logs"]] == [str(log)]
+
+
+def test_a_seed_repeats_a_run_whatever_the_rows_order_or_the_held_out_labels(fitted, log, tmp_path):
+    root, outcome = fitted
+    rows = read_rows(log)
+    for row in rows[-outcome.metrics["events"] :]:
+        row["label"] ^= 1
+    files = [write_rows(tmp_path / f"{i}.csv", rows[i::2][::-1]) for i in (0, 1)]
+    a2dcdr.fit(files, tmp_path, settings(gate__min_auc=0))
+    first, second = (Table.open(Root(path).version(1).rows) for path in (root, tmp_path))
+    np.testing.assert_array_equal(first.values, second.values)
+
+
+def test_shuffled_labels_are_refused_and_change_nothing(root, log, tmp_path):
+    copy, rows = shutil.copytree(root, tmp_path / "root"), read_rows(log)
+    labels = np.random.default_rng(0).permutation([row["label"] for row in rows])
+    bad = [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
+    before = Root(copy).status(), Root(copy).histories.read(b"u1", [])
+    outcome = a2dcdr.fit(write_rows(tmp_path / "bad.csv", bad), copy, SETTINGS)
+    assert (outcome.version, outcome.gate["outcome"]) == (None, "refused")
+    assert (Root(copy).status(), Root(copy).histories.read(b"u1", [])) == before
+
+
+def test_a_second_run_in_several_shards_keeps_the_schema_and_serves(
+    root, log, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(plan, "EVENTS_PER_SHARD", 9000)
+    copy = Root(shutil.copytree(root, tmp_path / "root"))
+    blank = write_rows(tmp_path / "log.csv", [row | {"price": ""} for row in read_rows(log)])
+    assert a2dcdr.fit(blank, copy.path, settings(gate__tolerance=0.05)).version == 2
+    first, second = (json.loads(copy.version(n).description.read_text()) for n in (1, 2))
+    assert first["events"] == second["events"]
+    assert copy.serving() == 2
+
+
+@pytest.mark.parametrize("overlap", [0, 0.5, 1])
+def test_any_share_of_users_in_both_domains_trains(tmp_path, caplog, overlap):
+    a2dcdr.simulate(tmp_path / "log.csv", users=300, days=10, overlap=overlap)
+    with caplog.at_level(logging.WARNING):
+        outcome = a2dcdr.fit(tmp_path / "log.csv", tmp_path, SETTINGS)
+    assert outcome.metrics["auc"] > 0.58
+    assert ("nothing can transfer" in caplog.text) == (overlap == 0)
+
+
+@pytest.mark.parametrize("with_skips", [[], ["video"]])
+def test_positives_alone_beat_popularity(tmp_path, with_skips):
+    a2dcdr.simulate(tmp_path / "all.csv", users=500, days=30)
+    rows = [r for r in read_rows(tmp_path / "all.csv") if r["label"] or r["domain"] in with_skips]
+    log = write_rows(tmp_path / "log.csv", rows)
+    outcome = a2dcdr.fit(log, tmp_path, settings(model__history_limit=50, training__max_epochs=5))
+    product, video = outcome.metrics["domains"].values()
+    assert outcome.version == 1
+    assert product["ndcg@10"] > product["popularity_ndcg@10"]
+    assert ("log_loss" in video) == bool(with_skips)
+
+
+def test_a_tiny_log_is_published_as_unjudged(log, tmp_path):
+    outcome = a2dcdr.fit(write_rows(tmp_path / "log.csv", read_rows(log)[:6]), tmp_path, SETTINGS)
+    assert (outcome.version, outcome.gate["outcome"]) == (1, "too_few_events")
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(log, tmp_path):
+    with pytest.raises(UserError, match="not finite"):
+        a2dcdr.fit(log, tmp_path, settings(training__learning_rate=1e12))
+    assert Root(tmp_path).status()["versions"] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"model__width": 32}, "model.width 16, but this run has 32.*another --root"),
+        ({"item_features": "topic"}, "item_features"),
+        ({"categorical_features": "price"}, "price"),
+        ({"item_features": "label"}, "label cannot be a feature"),
+        ({"item_features": "colour"}, "no column colour"),
+        ({"numeric_features": "topic"}, 'expected a number in topic, got "topic'),
+        ({"eval_since": "2030-01-01"}, "the log runs from 2025-01-01"),
+    ],
+)
+def test_settings_that_do_not_fit_the_log_or_the_root_are_named(root, log, flags, message):
+    with pytest.raises(UserError, match=message):
+        a2dcdr.fit(log, root, settings(**flags))
+
+
+def test_the_same_log_given_twice_is_refused(log, tmp_path):
+    with pytest.raises(UserError, match="hold the same events"):
+        a2dcdr.fit([log, shutil.copy(log, tmp_path)], tmp_path, SETTINGS)

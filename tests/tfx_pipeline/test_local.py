@@ -1,0 +1,89 @@
+"""The real pipeline, started from the command line."""
+
+import json
+import platform
+
+import pytest
+
+if platform.machine() == "aarch64":
+    pytest.skip("TFX has no wheels for Linux on arm64.", allow_module_level=True)
+
+import tensorflow_model_analysis as tfma
+from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_config
+
+import a2dcdr
+from a2dcdr.embedding_store.root import Root
+from tests.fixtures import FLAGS, SETTINGS, command, read_rows, settings, write_rows
+
+COMPONENTS = [
+    "Survey",
+    "ExampleGen",
+    "StatisticsGen",
+    "SchemaCheck",
+    "Transform",
+    "Trainer",
+    "Evaluator",
+    "Publisher",
+]
+
+
+@pytest.fixture(scope="module")
+def pipeline(log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipeline")
+    (folder / "model.py").write_text("raise SystemExit('a module of the user was imported')")
+    flags = [f"--set={name}={value}" for name, value in FLAGS.items()]
+    result = command("run", log, "--root", "my root", "--json", *flags, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return folder / "my root", result
+
+
+def test_run_gives_fits_model_and_histories(pipeline, fitted):
+    (root, result), (fitted_root, outcome) = pipeline, fitted
+    printed = json.loads(result.stdout)
+    assert printed["version"] == 1
+    assert printed["metrics"]["auc"] == pytest.approx(outcome.metrics["auc"], abs=1e-4)
+    ours, theirs = (Root(path).histories.read(b"u1", ["price"]) for path in (root, fitted_root))
+    assert ours == theirs != []
+
+
+def test_only_our_own_lines_reach_the_terminal(pipeline):
+    lines = pipeline[1].stderr.splitlines()
+    assert [line.split()[1] for line in lines if line.startswith("Component")] == COMPONENTS
+    assert {line.split()[0] for line in lines} <= {
+        "Component",
+        "Domain",
+        "Feature",
+        "Epoch",
+        "Published",
+    }
+
+
+def test_ml_metadata_records_each_component_and_tfma_slices_by_domain(pipeline):
+    root, result = pipeline
+    config = sqlite_metadata_connection_config(str(root / "pipeline" / "metadata.sqlite"))
+    with Metadata(config) as metadata:
+        executions = metadata.store.get_executions()
+        [evaluation] = metadata.store.get_artifacts_by_type("ModelEvaluation")
+    assert [run.last_known_state for run in executions] == [executions[0].COMPLETE] * len(
+        COMPONENTS
+    )
+    slices = tfma.load_eval_result(evaluation.uri).get_metrics_for_all_slices()
+    for name, exact in json.loads(result.stdout)["metrics"]["domains"].items():
+        binned = slices[(("domain", name),)]["auc"]["doubleValue"]
+        assert binned == pytest.approx(exact["auc"], abs=1e-3)
+
+
+def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp_path):
+    columns = ["user_id", "item_id", "domain", "timestamp"]
+    rows = [{name: row[name] for name in columns} for row in read_rows(log) if row["label"]]
+    strict = settings(item_features="", context_features="", gate__min_auc=0.99)
+    outcome = a2dcdr.run(write_rows(tmp_path / "log.csv", rows), tmp_path, strict)
+    assert (outcome.version, outcome.gate["outcome"]) == (None, "refused")
+    assert Root(tmp_path).status()["serving"] is None
+
+
+def test_a_mistake_found_inside_beam_is_still_one_sentence(log, tmp_path):
+    rows = read_rows(log)
+    rows[4]["price"] = "cheap"
+    with pytest.raises(a2dcdr.UserError, match=r'data row 5: .*"cheap".*=price\.$'):
+        a2dcdr.run(write_rows(tmp_path / "log.csv", rows), tmp_path, SETTINGS)
