@@ -57,20 +57,20 @@ class ModelSettings(_Section):
 class LossWeights(_Section):
     """Alpha, beta and gamma of equations 7, 8 and 12."""
 
-    alignment: NonNegativeFloat = 0.01
-    disentanglement: NonNegativeFloat = 0.0005
-    reconstruction: NonNegativeFloat = 0.01
+    alignment: NonNegativeFloat = 0.002
+    disentanglement: NonNegativeFloat = 0.00005
+    reconstruction: NonNegativeFloat = 0.001
 
 
 class TrainingSettings(_Section):
-    max_epochs: PositiveInt = 40
+    max_epochs: PositiveInt = 30
     batch_size: int = Field(1024, ge=16, le=65_536)
-    learning_rate: PositiveFloat = 0.002
-    row_learning_rate: PositiveFloat = 0.05
-    row_decay: NonNegativeFloat = 0.0
-    dropout: Share = 0.1
-    rare_count: NonNegativeFloat = 3.0
-    negatives: int = Field(512, ge=1, le=16_384)
+    learning_rate: PositiveFloat = 0.005
+    row_learning_rate: PositiveFloat = 0.03
+    row_decay: NonNegativeFloat = 0.4
+    dropout: Share = 0.2
+    rare_count: NonNegativeFloat = 12.0
+    negatives: int = Field(1024, ge=1, le=16_384)
 
 
 class GateSettings(_Section):

@@ -102,7 +102,9 @@ def read_events(path: Path, log_format: LogFormat) -> Iterator[pa.Table]:
             raise UserError(f"{path} cannot be read: {_cause(error)}") from None
 
 
-def _open(database: duckdb.DuckDBPyConnection, path: Path, user_column: str) -> duckdb.DuckDBPyRelation:
+def _open(
+    database: duckdb.DuckDBPyConnection, path: Path, user_column: str
+) -> duckdb.DuckDBPyRelation:
     source = _literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve())))  # DuckDB would glob it.
     if path.suffix.lower() == ".parquet":
         return database.sql(f"FROM read_parquet({source}, hive_partitioning = false)")

@@ -132,7 +132,9 @@ def survey(tables: Iterable[pa.Table], item_features: Sequence[str]) -> Survey:
         lambda parts: pa.concat_tables(parts).group_by(["domain", "user_hash"]).aggregate([])
     )
     for events in filter(len, tables):
-        for row in events.group_by(["domain", "label"]).aggregate([("timestamp", "count")]).to_pylist():
+        for row in (
+            events.group_by(["domain", "label"]).aggregate([("timestamp", "count")]).to_pylist()
+        ):
             labels[row["domain"], row["label"]] += row["timestamp_count"]
         times += pc.min_max(events["timestamp"]).as_py().values()
         sample.append(events.drop(["user_id", "item_id"]).filter(random.random(len(events)) < rate))

@@ -108,16 +108,16 @@ class Root:
             shutil.rmtree(staging, ignore_errors=True)
             shutil.copytree(source, staging)
             place.parent.mkdir(exist_ok=True)
-            _rename_durably(staging, place)
+            rename_durably(staging, place)
         manifest["serving"] = number
         manifest["versions"].append({"version": number, **summary})
         draft = self._manifest.with_suffix(".draft")
         draft.write_text(json.dumps(manifest, indent=2))
-        _rename_durably(draft, self._manifest)
+        rename_durably(draft, self._manifest)
         return number
 
 
-def _rename_durably(source: Path, target: Path) -> None:
+def rename_durably(source: Path, target: Path) -> None:
     for path in [*source.rglob("*"), source]:
         _sync(path)
     source.replace(target)

@@ -9,7 +9,7 @@ from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.encoders import History
 from a2dcdr.model.features import event_keys
-from a2dcdr.model.network import ClickNetwork, Requests, batch_spec
+from a2dcdr.model.network import ClickNetwork, batch_spec
 from a2dcdr.model.signatures import KEYS, MODEL_NAME, RANK, TIMELINES, warm_up_requests
 
 
@@ -35,8 +35,8 @@ def export(network: ClickNetwork, description: ModelDescription, folder: Path) -
             end,
         )
         states = network.encoder(history, context[:, None], inputs["timestamp"][:, None])
-        users = network.select(states, tf.range(tf.size(domain)), domain)
-        logits = network.score(Requests(users, context), tf.reduce_sum(inputs["item_rows"], 2))
+        requests = network.requests(states, tf.range(tf.size(domain)), domain, context)
+        logits = network.score(requests, tf.reduce_sum(inputs["item_rows"], 2))
         return {"ctr": tf.sigmoid(logits)}
 
     def keys(events: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -70,7 +70,12 @@ def export(network: ClickNetwork, description: ModelDescription, folder: Path) -
     # A bare module, so that Keras does not trace and store every layer for reloading.
     module = tf.Module()
     module.weights = network.weights
-    tf.saved_model.save(module, str(folder), signatures)
+    tf.saved_model.save(
+        module,
+        str(folder),
+        signatures,
+        tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+    )
 
     (folder / "assets.extra").mkdir()
     with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as writer:

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
@@ -17,7 +18,7 @@ class Requests(NamedTuple):
     """Requests after encoding, ready to score any items."""
 
     users: tf.Tensor  # [requests, representations, width]
-    context: tf.Tensor  # [requests, width]
+    bias: tf.Tensor  # [requests, 1]
 
 
 class Pass(NamedTuple):
@@ -67,51 +68,71 @@ class ClickNetwork(keras.layers.Layer):
         self.item_fields = len(description.events.item_fields)
         self.width = width = settings.width
         self.cross_domain = settings.cross_domain
-        self.dropout = keras.layers.Dropout(description.settings.training.dropout)
-        self.encoder = BehaviourTransformer(settings.heads, description.longest_gap, name="encoder")
+        self.dropout = description.settings.training.dropout
+        self.encoder = BehaviourTransformer(
+            settings.heads, description.longest_gap, settings.cross_domain, name="encoder"
+        )
         self.fusion = TAFC(target_aware=settings.fusion == "tafc")
-        normal = keras.initializers.RandomNormal
-        outcomes = [2 * self.domains, width]
-        signs = tf.tile([[-1.0], [1.0]], [self.domains, width])
-        self.gate = self.add_weight("gate", outcomes, initializer=lambda *_, **__: signs)
-        self.feedback = self.add_weight("feedback", outcomes, initializer=normal(stddev=0.1))
-        self.prior = self.add_weight(
-            "prior", [width, 1], initializer=normal(stddev=1 / math.sqrt(width))
+
+    def build(self, _: object) -> None:
+        width = self.width
+        normal, constant = keras.initializers.RandomNormal, keras.initializers.Constant
+        unit, outcomes = 1 / math.sqrt(width), [2 * self.domains, width]
+        # Every item starts with a part in common, along which clicks count up and skips down. So
+        # a user's readiness to click reaches the score from the first step.
+        self.common = self.add_weight("common", [width], initializer=constant(2 * unit))
+        signs = np.tile([[-unit / 2], [unit / 2]], [self.domains, width])
+        self.feedback = self.add_weight("feedback", outcomes, initializer=constant(signs))
+        self.gate = self.add_weight("gate", outcomes, initializer="ones")
+        self.token_hidden = keras.layers.Dense(width, "relu", name="token_hidden")
+        self.token_final = keras.layers.Dense(
+            width, kernel_initializer=normal(stddev=0.02), name="token_final"
+        )
+        self.prior = self.add_weight("prior", [width, 1], initializer=normal(stddev=unit / 4))
+        self.calibration = self.add_weight(
+            "calibration", [self.domains, 1], initializer="zeros", trainable=False
         )
 
     def tokens(self, inputs: tf.Tensor, domain: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
         """An event's token: its item and context, turned by whether it was clicked or skipped."""
         outcome = tf.one_hot(2 * domain + label, 2 * self.domains)
-        return inputs * tf.matmul(outcome, self.gate) + tf.matmul(outcome, self.feedback)
+        tokens = inputs * tf.matmul(outcome, self.gate) + tf.matmul(outcome, self.feedback)
+        return tokens + self.token_final(self.token_hidden(tokens))
 
-    def select(self, states: tf.Tensor, slot: tf.Tensor, domain: tf.Tensor) -> tf.Tensor:
-        """Equation 9's representations: the other domain's encompassing one, then both own."""
-        encoders = [2 * domain, 2 * domain + 1]
-        if self.cross_domain:
-            encoders = [
-                2 * ((domain + i) % self.domains) for i in range(1, self.domains)
-            ] + encoders
+    def requests(
+        self, states: tf.Tensor, slot: tf.Tensor, domain: tf.Tensor, context: tf.Tensor
+    ) -> Requests:
+        """Picks equation 9's representations: the other domain's encompassing one, then both own."""
+        others = range(1, self.domains if self.cross_domain else 1)
+        encoders = [
+            *(2 * ((domain + i) % self.domains) for i in others),
+            2 * domain,
+            2 * domain + 1,
+        ]
         slots = tf.shape(states)[2] * tf.shape(states)[3]
         indices = tf.stack(encoders, 1) * slots + slot[:, None]
-        return tf.gather(tf.reshape(states, [-1, self.width]), indices)
+        return Requests(
+            tf.gather(tf.reshape(states, [-1, self.width]), indices),
+            tf.matmul(context, self.prior) + tf.gather(self.calibration, domain),
+        )
 
     def score(self, requests: Requests, items: tf.Tensor) -> tf.Tensor:
         """Logits, [requests, candidates]. Items are per request or shared, as `TAFC` takes them."""
         item_bias = tf.matmul(tf.reshape(items, [-1, self.width]), self.prior)
-        return (
-            self.fusion(requests.users, items)
-            + tf.reshape(item_bias, tf.shape(items)[:-1])
-            + tf.matmul(requests.context, self.prior)
-        )
+        fused = self.fusion(requests.users, items + self.common)
+        return fused + tf.reshape(item_bias, tf.shape(items)[:-1]) + requests.bias
 
-    def call(self, rows: tf.Tensor, batch: Batch, training: bool = False) -> Pass:
+    def call(self, rows: tf.Tensor, batch: Batch, dropout_seed: tf.Tensor | None = None) -> Pass:
         """Scores each scored event of a batch from the events strictly before it."""
         items = embed(rows, batch.fields[:, : self.item_fields])
         context = embed(rows, batch.fields[:, self.item_fields :])
-        inputs = items + context
-        tokens = self.tokens(self.dropout(inputs, training=training), batch.domain, batch.label)
+        inputs = kept = items + context
+        if dropout_seed is not None:
+            kept = tf.nn.experimental.stateless_dropout(
+                inputs, self.dropout, dropout_seed, "philox"
+            )
         history = History(
-            tf.gather(tokens, batch.history),
+            tf.gather(self.tokens(kept, batch.domain, batch.label), batch.history),
             tf.gather(batch.timestamp, batch.history),
             batch.start,
             batch.end,
@@ -121,7 +142,7 @@ class ClickNetwork(keras.layers.Layer):
         )
         event = tf.gather(tf.reshape(batch.query, [-1]), batch.slot)
         domain = tf.gather(batch.domain, event)
-        requests = Requests(self.select(states, batch.slot, domain), tf.gather(context, event))
+        requests = self.requests(states, batch.slot, domain, tf.gather(context, event))
         logits = self.score(requests, tf.gather(items, event[:, None]))
         return Pass(inputs, states, requests, event, domain, tf.reshape(logits, [-1]))
 

@@ -15,28 +15,30 @@ from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
 from a2dcdr.model.network import ClickNetwork, Pass, batch_spec
 
 _ANCHOR_WEIGHT = 0.01
+_WARM_UP_STEPS = 100
+_STEADY_STEPS = 1000  # After these, the dense learning rate falls as one over the square root.
 
 
 class Step(NamedTuple):
     """One step's input."""
 
     rows: Array  # [rows], the positions of the batch's rows in the working set
+    evidence: Array  # [rows], scales each row's learning rate
     batch: Batch
     oversampling: Array  # [domains, negatives], log of expected draws times the catalogue's size
     log_catalogue: Array  # [domains], log of the catalogue's size
     probes: Array  # [users], one slot for each, for the auxiliary losses
-    pace: Array  # scales the learning rates
 
 
 def step_spec(description: ModelDescription) -> Step:
     domains = len(description.events.domains)
     return Step(
         rows=tf.TensorSpec([None], tf.int32),
+        evidence=tf.TensorSpec([None]),
         batch=batch_spec(description.events),
         oversampling=tf.TensorSpec([domains, None]),
         log_catalogue=tf.TensorSpec([domains]),
         probes=tf.TensorSpec([None], tf.int32),
-        pace=tf.TensorSpec([]),
     )
 
 
@@ -69,32 +71,42 @@ class A2DCDR(tfrs.Model):
 
     def call(self, step: Step, training: bool = False) -> tf.Tensor:
         """The logit of each scored event."""
-        return self.network(self.rows(step.rows), step.batch, training=training).logits
+        return self._forward(self.rows(step.rows), step, training).logits
+
+    def _forward(self, rows: tf.Tensor, step: Step, training: bool) -> Pass:
+        # Dropout follows from the step's number, so that a resumed run repeats an unbroken one.
+        seed = tf.stack([self.description.settings.seed, self.optimizer.iterations])
+        return self.network(rows, step.batch, seed if training else None)
 
     def compute_loss(self, inputs: Step, training: bool = False) -> tf.Tensor:
         return self.loss_terms(self.rows(inputs.rows), inputs, training)["loss"]
 
     def train_step(self, step: Step, regularise: float = 1.0) -> dict[str, tf.Tensor]:
+        """Takes one step, with the auxiliary losses scaled by `regularise`."""
         rows = self.rows(step.rows)
         with tf.GradientTape() as tape:
             tape.watch(rows)
             terms = self.loss_terms(rows, step, True, regularise)
         variables = self.trainable_variables
         row_gradient, *gradients = tape.gradient(terms["loss"], [rows, *variables])
-        self.optimizer.learning_rate = step.pace * self.description.settings.training.learning_rate
+
+        number = tf.cast(self.optimizer.iterations, tf.float32) + 1
+        warm_up = tf.minimum(1.0, number / _WARM_UP_STEPS)
+        rate = self.description.settings.training.learning_rate
+        self.optimizer.learning_rate = rate * tf.minimum(warm_up, tf.sqrt(_STEADY_STEPS / number))
         self.optimizer.apply_gradients(
             [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
         )
-        events = tf.cast(tf.size(step.batch.slot), tf.float32)
-        self.rows.update(step.rows, rows, tf.convert_to_tensor(row_gradient) * events, step.pace)
+        summed = tf.convert_to_tensor(row_gradient) * tf.cast(tf.size(step.batch.slot), tf.float32)
+        self.rows.update(step.rows, rows, summed, warm_up * step.evidence, number)
         return terms
 
     def loss_terms(
         self, rows: tf.Tensor, step: Step, training: bool, regularise: float = 1.0
     ) -> dict[str, tf.Tensor]:
         """Each term unweighted, and as `loss` their weighted sum."""
-        forward = self.network(rows, step.batch, training=training)
-        click, anchor = self.click_loss(rows, step, forward)
+        forward = self._forward(rows, step, training)
+        click, anchor = self._click_loss(rows, step, forward)
         terms = {"click": click, "loss": click + _ANCHOR_WEIGHT * anchor}
         if regularise:
             weights = self.description.settings.losses.model_dump() | {"club_fit": 1.0}
@@ -103,7 +115,9 @@ class A2DCDR(tfrs.Model):
                 terms["loss"] += regularise * weights[name] * value
         return terms
 
-    def click_loss(self, rows: tf.Tensor, step: Step, forward: Pass) -> tuple[tf.Tensor, tf.Tensor]:
+    def _click_loss(
+        self, rows: tf.Tensor, step: Step, forward: Pass
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Equation 11 for each event; in a domain without skips, a sampled softmax instead.
 
         A softmax leaves the logits' level free. The second value pins it, so that `ctr` is about a

@@ -13,7 +13,10 @@ from a2dcdr.model.objective import Step
 from a2dcdr.model.working_set import WorkingSet
 
 _MAX_PROBES = 64
-_POPULARITY_POWER = 0.5
+_POPULARITY_POWER = 0.75
+# Being chosen from a whole catalogue says more about an item than a click or a skip does. Such rows
+# learn this many times as fast, and count as this many times less rare.
+_CHOICE_EVIDENCE = 5.0
 
 
 class Sampler:
@@ -21,7 +24,10 @@ class Sampler:
         schema, training = description.events, description.settings.training
         self._history_limit = description.settings.model.history_limit
         self._fallbacks = working.index.fallbacks
-        self._hiding = training.rare_count / np.maximum(working.counts + training.rare_count, 1e-9)
+        any_skips = any(domain.has_skips for domain in schema.domains)
+        self._evidence = np.full(
+            len(working.counts), 1 if any_skips else _CHOICE_EVIDENCE, np.float32
+        )
         self._shape = (
             len(schema.domains),
             training.negatives if schema.without_skips else 0,
@@ -39,8 +45,11 @@ class Sampler:
             oversampling = np.log(chance * training.negatives * len(pool))
             self._pools[domain] = (pool, np.cumsum(chance), oversampling)
             self._log_catalogue[domain] = np.log(len(pool))
+            self._evidence[pool[:, 0]] = _CHOICE_EVIDENCE
+        seen = working.counts * self._evidence + training.rare_count
+        self._hiding = training.rare_count / np.maximum(seen, 1e-9)
 
-    def step(self, timelines: KeyedTimelines, pace: float, random: np.random.Generator) -> Step:
+    def step(self, timelines: KeyedTimelines, random: np.random.Generator) -> Step:
         negatives = np.zeros(self._shape, np.int32)
         oversampling = np.zeros(self._shape[:2], np.float32)
         for domain, (pool, cumulative, correction) in self._pools.items():
@@ -54,7 +63,7 @@ class Sampler:
         # Positions of one user are not independent samples, so each timeline gives only its last.
         last = to_offsets(timelines.scored)[timelines.offsets[1 : _MAX_PROBES + 1]] - 1
         return Step(
-            rows, batch, oversampling, self._log_catalogue, batch.slot[last], np.float32(pace)
+            rows, self._evidence[rows], batch, oversampling, self._log_catalogue, batch.slot[last]
         )
 
     def _hide_rare(

@@ -1,7 +1,8 @@
 """Takes a model through training steps, and saves and restores all that training changes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,33 +10,28 @@ import tf_keras as keras
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.errors import UserError
+from a2dcdr.model.averaging import newest_share
 from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
+from a2dcdr.model.network import ClickNetwork
 from a2dcdr.model.objective import A2DCDR, Step, step_spec
 
-# The auxiliary losses cost as much as the rest of a step and change slowly, so they are applied on
-# every few steps, that many times as strongly.
+# The auxiliary losses change slowly, so they are applied on every few steps, that many times as
+# strongly.
 _REGULARISE_EVERY = 8
 
 
 class Trainer:
+    """`model` takes the steps. `served` is the average of its network, which makes predictions."""
+
     def __init__(self, description: ModelDescription, row_count: int) -> None:
-        keras.backend.clear_session()  # Initial weights must not depend on earlier models.
         keras.utils.set_random_seed(description.settings.seed)
-        self.model = model = A2DCDR(description, row_count)
+        self.model = A2DCDR(description, row_count, name="a2dcdr")
+        self.served = ClickNetwork(description, name="served")
         spec = step_spec(description)
-
-        # AutoGraph is off: nothing here needs it, and converting Keras takes it many seconds.
-        def traced(function, *specs):  # type: ignore[no-untyped-def]
-            return tf.function(function, autograph=False).get_concrete_function(*specs)
-
-        self._full_step = traced(lambda step: model.train_step(step, _REGULARISE_EVERY), spec)
-        self._click_step = traced(lambda step: model.train_step(step, 0), spec)
-        self._predict = traced(
-            lambda rows, batch: model.network.predict(model.rows(rows), batch),
-            spec.rows,
-            spec.batch,
-        )
+        self._predict = _trace(self._averaged_prediction, spec.rows, spec.batch)
+        self._full_step = _trace(lambda step: self._train(step, _REGULARISE_EVERY), spec)
+        self._click_step = _trace(lambda step: self._train(step, 0), spec)
         self._terms: dict[str, list[float]] = defaultdict(list)
 
     @property
@@ -62,13 +58,38 @@ class Trainer:
     def predict(self, rows: Array, batch: Batch) -> dict[str, Array]:
         return {name: value.numpy() for name, value in self._predict(rows, batch).items()}
 
+    def settle(self) -> None:
+        """Ends training by replacing the weights and rows with their averages."""
+        rows = self.model.rows
+        rows.values.assign(rows.averaged(tf.range(rows.values.shape[0]), float(self.steps)))
+        rows.lag.assign(tf.zeros_like(rows.lag))
+        self.model.network.set_weights(self.served.get_weights())
+
     def state(self) -> dict[str, Array]:
-        """Weights, rows and both optimizers' state, by name."""
+        """Weights, rows, their averages and both optimizers' state, by name."""
         return {variable.name: variable.numpy() for variable in self._variables()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        for variable in self._variables():
-            variable.assign(state[variable.name])
+        """Sets the variables that `state` names."""
+        variables = {variable.name: variable for variable in self._variables()}
+        for name, value in state.items():
+            variables[name].assign(value)
 
     def _variables(self) -> list[tf.Variable]:
-        return [*self.model.variables, *self.model.optimizer.variables()]
+        return [*self.model.variables, *self.served.variables, *self.model.optimizer.variables()]
+
+    def _train(self, step: Step, regularise: float) -> dict[str, tf.Tensor]:
+        terms = self.model.train_step(step, regularise)
+        share = newest_share(tf.cast(self.model.optimizer.iterations, tf.float32))
+        for mean, live in zip(self.served.weights, self.model.network.weights, strict=True):
+            mean.assign_add(share * (live - mean))
+        return terms
+
+    def _averaged_prediction(self, rows: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
+        steps = tf.cast(self.model.optimizer.iterations, tf.float32)
+        return self.served.predict(self.model.rows.averaged(rows, steps), batch)
+
+
+def _trace(function: Callable[..., Any], *specs: Any) -> Callable[..., dict[str, tf.Tensor]]:
+    # Nothing here needs AutoGraph, and converting Keras takes it many seconds.
+    return tf.function(function, autograph=False).get_concrete_function(*specs)

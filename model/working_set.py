@@ -13,7 +13,6 @@ from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.row_index import RowIndex
 
 
-
 @dataclass(frozen=True)
 class WorkingSet:
     """Row `i` belongs to `index.table.keys[i]`. The table's values are the rows' counts."""

@@ -1,12 +1,16 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
 from a2dcdr.model.shapes import check_shapes
+from a2dcdr.times import DAY
 
 _AGE_KNOTS = 16
+_HARMONICS = 2
+_PACE = 4.0  # Scales the attention's weights, which otherwise learn too slowly for the rest.
 _LOG_AGE_UNIT = 5.0  # Ten years is 19.6 in log seconds.
 
 
@@ -25,8 +29,8 @@ class BehaviourTransformer(keras.layers.Layer):
 
     One of a domain's pair gives the domain-encompassing representation and the other the
     domain-specific one. Each is a Transformer block of its own weights, computed at the position of
-    the request: its query is the request's context with the domain's latest event, and it attends
-    to the domain's history, biased by each event's age and rank.
+    the request: its query is the request's context, the user's activity and the domain's latest
+    event, and it attends to the domain's history, biased by each event's age and rank.
 
     An event's token depends on no other event and on no absolute position. So one pass over a
     timeline gives each of many queries exactly what it would get from its own history alone.
@@ -34,6 +38,8 @@ class BehaviourTransformer(keras.layers.Layer):
     Args:
         heads: Attention heads of each encoder. They share the tokens as keys and values.
         longest_gap: Milliseconds. Older events count as this old, as training saw none older.
+        cross_domain: Whether a query is also told how lately and how much the user has been active
+            in the other domain. It never attends to that domain's events.
 
     Call arguments:
         history: See `History`.
@@ -43,27 +49,42 @@ class BehaviourTransformer(keras.layers.Layer):
     Returns [domains, 2, batch, queries, width]: the encompassing representation, then the specific.
     """
 
-    def __init__(self, heads: int = 1, longest_gap: int = 10**13, **kwargs: Any) -> None:
+    def __init__(
+        self, heads: int = 1, longest_gap: int = 10**13, cross_domain: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.heads = heads
         self.longest_gap = longest_gap
+        self.cross_domain = cross_domain
 
     def build(self, input_shape: History) -> None:
-        domains, width = input_shape[0][0], input_shape[0][-1]
+        domains, width, heads = input_shape[0][0], input_shape[0][-1], self.heads
 
-        def weight(name: str, *shape: int, scale: float = 0.0) -> tf.Variable:
-            normal = keras.initializers.RandomNormal(stddev=scale)
-            return self.add_weight(name, [domains, *shape], initializer=normal)
+        def weight(name: str, *shape: int, mean: Any = 0.0, noise: float = 0.0) -> tf.Variable:
+            def start(shape: list[int], **_: Any) -> tf.Tensor:
+                return keras.initializers.RandomNormal(stddev=noise)(shape) + mean
 
-        unit = 1 / math.sqrt(width)
+            return self.add_weight(name, [domains, *shape], initializer=start)
+
+        # Training starts from a useful model: attention that favours recent and similar events, and
+        # whose result passes through unchanged.
+        unit, identity = 1 / math.sqrt(width), np.eye(width, dtype=np.float32)
+        slopes = [[-0.2, -0.06, 0.3], [-0.1, -0.06, 0.3]] * heads
+        activity = (_AGE_KNOTS + 2) * (domains if self.cross_domain else 1) + 2 * _HARMONICS
         self.sink = weight("sink", 1, 1, width)
-        self.summary_kernel = weight("summary_kernel", _AGE_KNOTS + 2, width, scale=0.02)
-        self.query_kernel = weight("query_kernel", 2 * self.heads, width, width, scale=unit / 2)
-        self.slopes = weight("slopes", 2 * self.heads, 3, scale=0.1)
-        self.output_kernel = weight("output_kernel", 2 * self.heads, width, width, scale=unit / 2)
-        self.hidden_kernel = weight("hidden_kernel", 2, width, width, scale=unit)
+        self.latest_gate = weight("latest_gate", 1, 1, width, mean=0.3)
+        self.activity_kernel = weight("activity_kernel", activity, width, noise=0.02)
+        self.query_kernel = weight(
+            "query_kernel", 2 * heads, width, width, mean=identity, noise=unit / 2
+        )
+        self.slopes = weight("slopes", 2 * heads, 3, mean=slopes, noise=0.05)
+        self.output_kernel = weight(
+            "output_kernel", 2 * heads, width, width, mean=identity / heads, noise=unit / 10
+        )
+        self.context_kernel = weight("context_kernel", 2, width, width, noise=0.02)
+        self.hidden_kernel = weight("hidden_kernel", 2, width, width, noise=unit)
         self.hidden_bias = weight("hidden_bias", 2, 1, width)
-        self.final_kernel = weight("final_kernel", 2, width, width, scale=unit / 4)
+        self.final_kernel = weight("final_kernel", 2, width, width, noise=0.02)
 
     def call(self, history: History, request: tf.Tensor, timestamp: tf.Tensor) -> tf.Tensor:
         history = History(*history)
@@ -79,49 +100,61 @@ class BehaviourTransformer(keras.layers.Layer):
         # Every history opens with a learned token that all queries see. It stands in for an empty
         # history, and takes a larger share of the attention the shorter a history is.
         tokens = tf.concat([tf.tile(self.sink, [1, batch, 1, 1]), history.tokens], 2)
-        times = tf.pad(history.timestamp, [[0, 0], [0, 0], [1, 0]])
-        position = tf.range(tf.shape(tokens)[2]) - 1
-        rank = history.end[..., None] - position  # [domains, batch, queries, events]
         length = history.end - history.start
-        visible = tf.cast((rank > 0) & (rank <= length[..., None]), tf.float32)
-        gap = tf.clip_by_value(timestamp[..., None] - times[:, :, None], 0, self.longest_gap)
-        age = tf.math.log(tf.cast(gap, tf.float32) / 1000 + 1) * (visible / _LOG_AGE_UNIT)
-
         latest = tf.where(length > 0, history.end, 0)
-        state = request + tf.gather(tokens, latest, batch_dims=2)
-        state = tf.reshape(state, [domains, -1, width]) + tf.matmul(
-            self._summary(tf.gather(age, latest, batch_dims=3), length), self.summary_kernel
-        )
-        state = state[:, None]  # [domains, 1, batch * queries, width]
+        age, bias = self._recency(history, timestamp)
 
-        log_rank = tf.math.log(tf.cast(tf.maximum(rank, 1), tf.float32)) * visible
-        hidden = (1 - visible) * tf.cast(position >= 0, tf.float32)
-        geometry = tf.reshape(tf.stack([age, log_rank, visible, hidden], 1), [domains, 4, -1])
-        slopes = tf.pad(self.slopes * 4, [[0, 0], [0, 0], [0, 1]], constant_values=-1e9)
+        state = request + self.latest_gate * tf.gather(tokens, latest, batch_dims=2)
+        activity = self._activity(tf.gather(age, latest, batch_dims=3), length, timestamp)
+        state = tf.reshape(state, [domains, -1, width]) + tf.matmul(activity, self.activity_kernel)
+        state = tf.expand_dims(state, 1)  # [domains, 1, batch * queries, width]
 
-        query = tf.matmul(state, self.query_kernel / math.sqrt(width))
+        query = tf.matmul(state, self.query_kernel * (_PACE / math.sqrt(width)))
         query = tf.reshape(query, [domains, 2 * self.heads, batch, queries, width])
-        logits = tf.matmul(query, tokens[:, None], transpose_b=True)
-        logits += tf.reshape(tf.matmul(slopes, geometry), tf.shape(logits))
-        attended = tf.matmul(tf.nn.softmax(logits), tokens[:, None])
-
-        update = tf.matmul(
-            tf.reshape(attended, [domains, 2 * self.heads, -1, width]), self.output_kernel
-        )
+        tokens = tf.expand_dims(tokens, 1)
+        logits = tf.matmul(query, tokens, transpose_b=True)
+        attended = tf.matmul(tf.nn.softmax(logits + tf.reshape(bias, tf.shape(logits))), tokens)
+        attended = tf.reshape(attended, [domains, 2 * self.heads, -1, width])
+        update = tf.matmul(attended, self.output_kernel)
         if self.heads > 1:
             update = tf.reduce_sum(tf.reshape(update, [domains, 2, self.heads, -1, width]), 2)
-        state += update
+
+        # The request's context sets how much the history counts.
+        state += update * (1 + tf.matmul(tf.reshape(request, [-1, width]), self.context_kernel))
         inner = tf.nn.relu(tf.matmul(state, self.hidden_kernel) + self.hidden_bias)
         state += tf.matmul(inner, self.final_kernel)
         return tf.reshape(state, [domains, 2, batch, queries, width])
 
-    def _summary(self, latest_age: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-        """The age of the latest event, interpolated between knots, and the history's length."""
+    def _recency(self, history: History, timestamp: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each event's log age at each query, and each head's attention bias, with the mask in it."""
+        times = tf.pad(history.timestamp, [[0, 0], [0, 0], [1, 0]])
+        position = tf.range(tf.shape(times)[2]) - 1  # The sink is at -1.
+        rank = history.end[..., None] - position  # [domains, batch, queries, events]
+        visible = tf.cast((rank > 0) & (position >= history.start[..., None]), tf.float32)
+        hidden = (1 - visible) * tf.cast(position >= 0, tf.float32)
+        gap = tf.clip_by_value(timestamp[..., None] - times[:, :, None], 0, self.longest_gap)
+        age = tf.math.log(tf.cast(gap, tf.float32) / 1000 + 1) * (visible / _LOG_AGE_UNIT)
+        log_rank = tf.math.log(tf.cast(tf.maximum(rank, 1), tf.float32)) * visible
+        geometry = tf.reshape(
+            tf.stack([age, log_rank, visible, hidden], 1), [times.shape[0], 4, -1]
+        )
+        slopes = tf.pad(self.slopes * _PACE, [[0, 0], [0, 0], [0, 1]], constant_values=-1e9)
+        return age, tf.matmul(slopes, geometry)
+
+    def _activity(
+        self, latest_age: tf.Tensor, length: tf.Tensor, timestamp: tf.Tensor
+    ) -> tf.Tensor:
+        """How lately and how much the user has been active, and the time of day."""
         domains = length.shape[0]
         length = tf.reshape(tf.cast(length, tf.float32), [domains, -1, 1])
         knot = tf.reshape(latest_age, [domains, -1, 1]) * (_AGE_KNOTS / 4)
         nearness = tf.nn.relu(1 - tf.abs(knot - tf.range(_AGE_KNOTS, dtype=tf.float32)))
-        return tf.concat([nearness, tf.math.log1p(length) / 2, 1 / (1 + length)], 2)
+        own = tf.concat([nearness, tf.math.log1p(length) / 2, 1 / (1 + length)], 2)
+        others = [tf.roll(own, shift, 0) for shift in range(1, domains) if self.cross_domain]
+        day_share = tf.reshape(tf.cast(timestamp % DAY, tf.float32) / DAY, [1, -1, 1])
+        phase = day_share * np.full((domains, 1, 1), 2 * math.pi) * (np.arange(_HARMONICS) + 1)
+        return tf.concat([own, *others, tf.sin(phase), tf.cos(phase)], 2)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"heads": self.heads, "longest_gap": self.longest_gap}
+        names = ("heads", "longest_gap", "cross_domain")
+        return super().get_config() | {name: getattr(self, name) for name in names}

@@ -1,4 +1,6 @@
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -47,7 +49,21 @@ class TAFC(keras.layers.Layer):
 
 
 def _attend(affinity: tf.Tensor, width: int) -> tf.Tensor:
-    parts = tf.unstack(affinity)
-    peak = tf.stop_gradient(tf.reduce_max(affinity, 0))
-    weights = [tf.exp((part - peak) * (1 / math.sqrt(width))) for part in parts]
-    return tf.add_n([w * part for w, part in zip(weights, parts, strict=True)]) / tf.add_n(weights)
+    scale = 1 / math.sqrt(width)
+
+    # With sampled negatives this is most of a step, and the derivative written out halves it.
+    @tf.custom_gradient
+    def attend(affinity: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        parts = tf.unstack(affinity)
+        peak = functools.reduce(tf.maximum, parts)
+        weights = [tf.exp((part - peak) * scale) for part in parts]
+        total = tf.add_n(weights)
+        score = tf.add_n([w * part for w, part in zip(weights, parts, strict=True)]) / total
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            shared, base = upstream * scale / total, score - 1 / scale
+            return tf.stack([shared * w * (s - base) for w, s in zip(weights, parts, strict=True)])
+
+        return score, gradient
+
+    return attend(affinity)

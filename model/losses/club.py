@@ -3,7 +3,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from a2dcdr.model.losses.weighting import sample_shares
+from a2dcdr.model.losses.weighting import sample_shares, standardise
 from a2dcdr.model.shapes import check_shapes
 
 _MAX_LOG_VARIANCE = 4.0
@@ -43,7 +43,7 @@ class CLUB(keras.layers.Layer):
             "CLUB", encompassing=(encompassing, "batch width"), specific=(specific, "batch width")
         )
         shares = sample_shares(encompassing, weights)[:, None]
-        encompassing, specific = _standardise(encompassing, shares), _standardise(specific, shares)
+        encompassing, specific = standardise(encompassing, weights), standardise(specific, weights)
         q = [self.hidden_kernel, self.hidden_bias, self.kernel, self.bias]
 
         mean, log_variance = _gaussian(specific, *map(tf.stop_gradient, q))
@@ -58,11 +58,6 @@ class CLUB(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"hidden_units": self.hidden_units}
-
-
-def _standardise(samples: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
-    centred = samples - tf.reduce_sum(shares * samples, 0)
-    return centred * tf.math.rsqrt(tf.reduce_sum(shares * tf.square(centred), 0) + 1e-4)
 
 
 def _gaussian(

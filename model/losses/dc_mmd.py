@@ -5,7 +5,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from a2dcdr.model.layers import GradientReversal
-from a2dcdr.model.losses.weighting import sample_shares
+from a2dcdr.model.losses.weighting import sample_shares, standardise
 from a2dcdr.model.shapes import check_shapes
 
 BANDWIDTHS = (0.25, 1.0, 4.0)
@@ -72,13 +72,17 @@ class DCMMD(keras.layers.Layer):
             target_encompassing=(target_encompassing, "m width"),
             target_specific=(target_specific, "m width"),
         )
-        disguised = self.projection(self.hidden(self.reversal(target_specific)))
+        disguised = self.disguise(self.reversal(target_specific), target_weights)
         return tf.add_n(
             [
                 squared_mmd(source_encompassing, target, source_weights, target_weights)
                 for target in (target_encompassing, disguised)
             ]
         )
+
+    def disguise(self, specific: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
+        """The paper's G. It standardises first, or its adversary would win by growing unboundedly."""
+        return self.projection(self.hidden(standardise(specific, weights)))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"hidden_units": self.hidden_units}

@@ -46,7 +46,8 @@ def step(timelines):
     rows, batch = make_batch(timelines, np.arange(10, dtype=np.int32).reshape(2, 5, 1), LIMIT)
     probes = batch.slot[to_offsets(timelines.scored)[timelines.offsets[1:]] - 1]
     zeros = np.zeros((2, 5), np.float32)
-    inputs = Step(rows.astype(np.int32), batch, zeros, zeros[:, 0], probes, np.float32(1))
+    evidence = np.ones(len(rows), np.float32)
+    inputs = Step(rows.astype(np.int32), evidence, batch, zeros, zeros[:, 0], probes)
     return tf.nest.map_structure(tf.constant, inputs)
 
 

@@ -24,7 +24,7 @@ def test_a_query_sees_its_range_and_nothing_else(heads):
     assert not np.allclose(encode(layer, start=0), alone, atol=1e-3)
 
 
-def test_a_domains_representations_depend_on_that_domain_alone():
+def test_a_domains_encoders_read_that_domains_events_alone():
     layer = BehaviourTransformer()
     before, after = encode(layer), encode(layer, TOKENS * np.float32([1, 2]).reshape(2, 1, 1, 1))
     np.testing.assert_array_equal(before[0], after[0])

@@ -46,7 +46,7 @@ def test_only_the_specific_representation_maximises_equation_4():
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([A, B, C])
         loss = layer(A, B, C)
-        plain = squared_mmd(A, B) + squared_mmd(A, layer.projection(layer.hidden(C)))
+        plain = squared_mmd(A, B) + squared_mmd(A, layer.disguise(C))
     assert float(loss) == pytest.approx(float(plain))
     sources = [C, A, B, *layer.trainable_variables]
     reversed_, *others = tape.gradient(loss, sources)
