@@ -1,6 +1,7 @@
 """Cross-domain click prediction: from two feeds' logs to a served model."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,4 +28,5 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'a2dcdr' has no attribute {name!r}")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Failures still arrive as exceptions.
     return getattr(importlib.import_module(f"a2dcdr.{_HOMES[name]}"), name)

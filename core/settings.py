@@ -58,8 +58,8 @@ class LossWeights(_Section):
     """Alpha, beta and gamma of equations 7, 8 and 12."""
 
     alignment: NonNegativeFloat = 0.002
-    disentanglement: NonNegativeFloat = 0.00005
-    reconstruction: NonNegativeFloat = 0.001
+    disentanglement: NonNegativeFloat = 0.0002
+    reconstruction: NonNegativeFloat = 0.005
 
 
 class TrainingSettings(_Section):
@@ -67,7 +67,7 @@ class TrainingSettings(_Section):
     batch_size: int = Field(1024, ge=16, le=65_536)
     learning_rate: PositiveFloat = 0.005
     row_learning_rate: PositiveFloat = 0.03
-    row_decay: NonNegativeFloat = 0.4
+    row_decay: NonNegativeFloat = 0.5
     dropout: Share = 0.2
     rare_count: NonNegativeFloat = 12.0
     negatives: int = Field(1024, ge=1, le=16_384)

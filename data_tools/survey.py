@@ -16,7 +16,7 @@ from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import Domain, EventSchema, Feature
 from a2dcdr.errors import UserError
-from a2dcdr.times import to_iso
+from a2dcdr.times import DAY, to_iso
 
 _SAMPLE_SIZE = 1_000_000
 _BUCKETS = 32
@@ -82,6 +82,11 @@ class Survey:
         if not len(times):
             return self.first_event + 1
         return max(int(times[int(len(times) * (1 - share))]), self.first_event + 1)
+
+    def covers_the_clock(self) -> bool:
+        """False for a log of dates without times, or of a few hours."""
+        hours = self.sample["timestamp"].to_numpy() % DAY // (DAY // 24)
+        return len(np.unique(hours)) >= 18
 
     def feature(self, name: str, numeric: bool | None, until: int) -> Feature:
         """Describes a column from the events before `until`, and guesses its kind if not told."""

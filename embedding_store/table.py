@@ -18,7 +18,7 @@ class Table:
     values: NDArray[Any]
 
     def find(self, keys: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """Each key's position, and whether it is there. Without a row, the position is arbitrary."""
+        """Each key's position, and whether it is there. If not, the position is arbitrary."""
         positions = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return positions, self.keys[positions] == keys
 

@@ -7,7 +7,6 @@ one of those items. These three are NaN for other events.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -77,9 +76,7 @@ class Scorer:
             drawn[domain] = pool[random.choice(len(pool), min(count, len(pool)), replace=False)]
             negatives[domain, : len(drawn[domain])] = self._index.positions(drawn[domain], domain)
         positions = self._index.positions(timelines.keys, timelines.domain)
-        outputs = self._predict(
-            *make_batch(replace(timelines, keys=positions), negatives, self._history_limit)
-        )
+        outputs = self._predict(*make_batch(timelines, positions, negatives, self._history_limit))
         logits = outputs["logits"]
         columns = {name: np.full(len(logits), np.nan, np.float32) for name in SAMPLED_COLUMNS}
         for domain, items in drawn.items():

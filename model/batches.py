@@ -24,7 +24,7 @@ class KeyedTimelines:
     """Timelines after the feature step. Timeline `i` is events `offsets[i]` to `offsets[i + 1]`."""
 
     offsets: Array
-    keys: Array  # [events, fields]; once looked up, the positions of their rows
+    keys: Array  # [events, fields]
     domain: Array
     timestamp: Array
     label: Array
@@ -71,6 +71,7 @@ class Batch(NamedTuple):
     """Arrays on their way in, tensors inside the model."""
 
     fields: Array  # [events, fields], indices into the batch's rows
+    keys: Array  # [events, fields]
     domain: Array  # [events]
     timestamp: Array  # [events]
     label: Array  # [events]
@@ -83,9 +84,9 @@ class Batch(NamedTuple):
 
 
 def make_batch(
-    timelines: KeyedTimelines, negatives: Array, history_limit: int
+    timelines: KeyedTimelines, positions: Array, negatives: Array, history_limit: int
 ) -> tuple[Array, Batch]:
-    """Lays out timelines whose keys have been looked up. Also returns the rows that they use."""
+    """Takes the positions of the keys' rows, and of the negatives'. Also returns the rows used."""
     scored = np.flatnonzero(timelines.scored)
     cost = np.arange(len(scored)) * (1 - _UNSCORED_COST) + (scored - scored[0]) * _UNSCORED_COST
     opens = begins_run(cost // _BLOCK)
@@ -110,11 +111,12 @@ def make_batch(
         ]
     )
 
-    used = np.concatenate([timelines.keys.ravel(), negatives.ravel()])
+    used = np.concatenate([positions.ravel(), negatives.ravel()])
     rows, local = np.unique(used, return_inverse=True)
-    fields, negative_fields = np.split(local.astype(np.int32), [timelines.keys.size])
+    fields, negative_fields = np.split(local.astype(np.int32), [positions.size])
     return rows, Batch(
-        fields=fields.reshape(timelines.keys.shape),
+        fields=fields.reshape(positions.shape),
+        keys=timelines.keys,
         domain=timelines.domain,
         timestamp=timelines.timestamp,
         label=timelines.label,

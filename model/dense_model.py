@@ -7,6 +7,10 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.errors import UserError
 
 
+# Only TensorFlow 1's loader gives a session, and it announces that it is deprecated.
+tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
+
+
 class DenseModel:
     """A SavedModel run as TF Serving runs it: in a session, by signature. Safe across threads."""
 

@@ -15,6 +15,7 @@ class ModelDescription(BaseModel, frozen=True):
     events: EventSchema
     settings: Settings
     longest_gap: int
+    time_of_day: bool
 
     @classmethod
     def read(cls, path: Path) -> "ModelDescription":

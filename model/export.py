@@ -10,7 +10,7 @@ from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.encoders import History
 from a2dcdr.model.features import event_keys
 from a2dcdr.model.network import ClickNetwork, batch_spec
-from a2dcdr.model.signatures import KEYS, MODEL_NAME, RANK, TIMELINES, warm_up_requests
+from a2dcdr.model.signatures import KEYS, MODEL_NAME, RANK, TIMELINES, rank_inputs, warm_up_requests
 
 
 def export(network: ClickNetwork, description: ModelDescription, folder: Path) -> None:
@@ -20,10 +20,14 @@ def export(network: ClickNetwork, description: ModelDescription, folder: Path) -
     def rank(**inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         domain = inputs["domain"]
         context = tf.reduce_sum(inputs["context_rows"], 1)
-        rows = tf.transpose(tf.reduce_sum(inputs["history_rows"], 3), [1, 0, 2, 3])
+        rows = tf.transpose(inputs["history_rows"], [1, 0, 2, 3, 4])
+        past_items, past_context = (
+            tf.reshape(tf.reduce_sum(part, 3), [-1, width])
+            for part in tf.split(rows, [len(schema.item_fields), -1], 3)
+        )
         label = tf.transpose(inputs["history_label"], [1, 0, 2])
         tokens = network.tokens(
-            tf.reshape(rows, [-1, width]),
+            network.item_encoder(past_items) + past_context,
             tf.repeat(tf.range(domains), tf.size(label) // domains),
             tf.reshape(label, [-1]),
         )
@@ -36,7 +40,18 @@ def export(network: ClickNetwork, description: ModelDescription, folder: Path) -
         )
         states = network.encoder(history, context[:, None], inputs["timestamp"][:, None])
         requests = network.requests(states, tf.range(tf.size(domain)), domain, context)
-        logits = network.score(requests, tf.reduce_sum(inputs["item_rows"], 2))
+        logits = network.score(
+            requests, network.item_encoder(tf.reduce_sum(inputs["item_rows"], 2))
+        )
+        shape = tf.shape(logits)
+        context_keys = tf.repeat(inputs["context_keys"][:, None], shape[1], axis=1)
+        logits += network.track_record(
+            tf.transpose(inputs["history_keys"], [1, 0, 2, 3]),
+            label,
+            history.visible(),
+            tf.concat([inputs["item_keys"], context_keys], 2),
+            domain=tf.broadcast_to(domain[:, None], shape),
+        )
         return {"ctr": tf.sigmoid(logits)}
 
     def keys(events: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -47,16 +62,7 @@ def export(network: ClickNetwork, description: ModelDescription, folder: Path) -
         return network.predict(rows, Batch(**batch))
 
     specs = {
-        RANK: {
-            "domain": ([None], tf.int32),
-            "timestamp": ([None], tf.int64),
-            "context_rows": ([None, len(schema.context_fields), width], tf.float32),
-            "item_rows": ([None, None, len(schema.item_fields), width], tf.float32),
-            "history_rows": ([None, domains, None, len(schema.fields), width], tf.float32),
-            "history_label": ([None, domains, None], tf.int32),
-            "history_timestamp": ([None, domains, None], tf.int64),
-            "history_length": ([None, domains], tf.int32),
-        },
+        RANK: rank_inputs(description),
         KEYS: {"events": ([None, len(schema.fields)], tf.string)},
         TIMELINES: {"rows": ([None, width], tf.float32)}
         | {spec.name: (spec.shape, spec.dtype) for spec in batch_spec(schema)},

@@ -11,7 +11,7 @@ from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.encoders import BehaviourTransformer, History
-from a2dcdr.model.layers import TAFC
+from a2dcdr.model.layers import TAFC, FeedForward, TrackRecord
 
 
 class Requests(NamedTuple):
@@ -25,6 +25,7 @@ class Pass(NamedTuple):
     """The forward pass over a batch of timelines."""
 
     inputs: tf.Tensor  # [events, width], each event's item and context
+    visible: tf.Tensor  # [domains, blocks, queries, stretch]
     states: tf.Tensor  # [domains, 2, blocks, queries, width]
     requests: Requests  # one for each scored event, as are the next three
     event: tf.Tensor
@@ -36,6 +37,7 @@ def batch_spec(schema: EventSchema) -> Batch:
     domains = len(schema.domains)
     shapes = Batch(
         fields=[None, len(schema.fields)],
+        keys=[None, len(schema.fields)],
         domain=[None],
         timestamp=[None],
         label=[None],
@@ -48,7 +50,7 @@ def batch_spec(schema: EventSchema) -> Batch:
     )  # type: ignore[arg-type]
     return Batch(
         *(
-            tf.TensorSpec(shape, tf.int64 if name == "timestamp" else tf.int32, name)
+            tf.TensorSpec(shape, tf.int64 if name in ("keys", "timestamp") else tf.int32, name)
             for name, shape in shapes._asdict().items()
         )
     )
@@ -57,7 +59,8 @@ def batch_spec(schema: EventSchema) -> Batch:
 class ClickNetwork(keras.layers.Layer):
     """Encodes each domain's history and scores candidates with TAFC.
 
-    It holds no embedding table. An item or a context is the sum of its fields' rows.
+    It holds no embedding table. A context is the sum of its fields' rows. So is an item, which
+    then passes through the item encoder (equation 3).
     """
 
     def __init__(self, description: ModelDescription, **kwargs: Any) -> None:
@@ -66,13 +69,18 @@ class ClickNetwork(keras.layers.Layer):
         self.domains = len(description.events.domains)
         self.without_skips = description.events.without_skips
         self.item_fields = len(description.events.item_fields)
-        self.width = width = settings.width
+        self.width = settings.width
         self.cross_domain = settings.cross_domain
         self.dropout = description.settings.training.dropout
         self.encoder = BehaviourTransformer(
-            settings.heads, description.longest_gap, settings.cross_domain, name="encoder"
+            settings.heads,
+            description.longest_gap,
+            settings.cross_domain,
+            description.time_of_day,
+            name="encoder",
         )
         self.fusion = TAFC(target_aware=settings.fusion == "tafc")
+        self.record = TrackRecord(settings.cross_domain, name="record")
 
     def build(self, _: object) -> None:
         width = self.width
@@ -84,10 +92,8 @@ class ClickNetwork(keras.layers.Layer):
         signs = np.tile([[-unit / 2], [unit / 2]], [self.domains, width])
         self.feedback = self.add_weight("feedback", outcomes, initializer=constant(signs))
         self.gate = self.add_weight("gate", outcomes, initializer="ones")
-        self.token_hidden = keras.layers.Dense(width, "relu", name="token_hidden")
-        self.token_final = keras.layers.Dense(
-            width, kernel_initializer=normal(stddev=0.02), name="token_final"
-        )
+        self.item_encoder = FeedForward(name="item_encoder")
+        self.token_encoder = FeedForward(name="token_encoder")
         self.prior = self.add_weight("prior", [width, 1], initializer=normal(stddev=unit / 4))
         self.calibration = self.add_weight(
             "calibration", [self.domains, 1], initializer="zeros", trainable=False
@@ -97,12 +103,12 @@ class ClickNetwork(keras.layers.Layer):
         """An event's token: its item and context, turned by whether it was clicked or skipped."""
         outcome = tf.one_hot(2 * domain + label, 2 * self.domains)
         tokens = inputs * tf.matmul(outcome, self.gate) + tf.matmul(outcome, self.feedback)
-        return tokens + self.token_final(self.token_hidden(tokens))
+        return self.token_encoder(tokens)
 
     def requests(
         self, states: tf.Tensor, slot: tf.Tensor, domain: tf.Tensor, context: tf.Tensor
     ) -> Requests:
-        """Picks equation 9's representations: the other domain's encompassing one, then both own."""
+        """Equation 9's representations: the other domain's encompassing one, then both own."""
         others = range(1, self.domains if self.cross_domain else 1)
         encoders = [
             *(2 * ((domain + i) % self.domains) for i in others),
@@ -124,7 +130,7 @@ class ClickNetwork(keras.layers.Layer):
 
     def call(self, rows: tf.Tensor, batch: Batch, dropout_seed: tf.Tensor | None = None) -> Pass:
         """Scores each scored event of a batch from the events strictly before it."""
-        items = embed(rows, batch.fields[:, : self.item_fields])
+        items = self.item_encoder(embed(rows, batch.fields[:, : self.item_fields]))
         context = embed(rows, batch.fields[:, self.item_fields :])
         inputs = kept = items + context
         if dropout_seed is not None:
@@ -144,7 +150,23 @@ class ClickNetwork(keras.layers.Layer):
         domain = tf.gather(batch.domain, event)
         requests = self.requests(states, batch.slot, domain, tf.gather(context, event))
         logits = self.score(requests, tf.gather(items, event[:, None]))
-        return Pass(inputs, states, requests, event, domain, tf.reshape(logits, [-1]))
+        visible = history.visible()
+        record = self.track_record(
+            tf.gather(batch.keys, batch.history),
+            tf.gather(batch.label, batch.history),
+            visible,
+            tf.gather(batch.keys, batch.query),
+            domain=tf.gather(batch.domain, batch.query),
+        )
+        logits = tf.reshape(logits, [-1]) + tf.gather(tf.reshape(record, [-1]), batch.slot)
+        return Pass(inputs, visible, states, requests, event, domain, logits)
+
+    def track_record(self, *inputs: tf.Tensor, domain: tf.Tensor) -> tf.Tensor:
+        """`TrackRecord` in domains with skips. Against sampled negatives it would cost too much."""
+        if len(self.without_skips) == self.domains:
+            return tf.zeros_like(domain, tf.float32)
+        has_skips = [float(number not in self.without_skips) for number in range(self.domains)]
+        return self.record(*inputs, domain) * tf.gather(has_skips, domain)
 
     def score_negatives(
         self, rows: tf.Tensor, batch: Batch, forward: Pass, domain: int
@@ -152,7 +174,7 @@ class ClickNetwork(keras.layers.Layer):
         """Which scored events are of a domain, and their logits for that domain's negatives."""
         chosen = tf.where(tf.equal(forward.domain, domain))[:, 0]
         requests = Requests(*(tf.gather(part, chosen) for part in forward.requests))
-        return chosen, self.score(requests, embed(rows, batch.negatives[domain]))
+        return chosen, self.score(requests, self.item_encoder(embed(rows, batch.negatives[domain])))
 
     def predict(self, rows: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
         """Each scored event's `logits`, and its `negative_logits` if its domain has no skips."""

@@ -148,11 +148,9 @@ class A2DCDR(tfrs.Model):
         domains, width = self.network.domains, self.network.width
         states = tf.gather(tf.reshape(forward.states, [domains, 2, -1, width]), step.probes, axis=2)
         pairs = [tf.unstack(domain) for domain in tf.unstack(states)]
-        start, end = (
-            tf.gather(tf.reshape(bound, [domains, -1]), step.probes, axis=1)
-            for bound in (batch.start, batch.end)
-        )
-        active = tf.unstack(tf.cast(end > start, tf.float32))
+        visible = tf.reshape(forward.visible, [domains, -1, tf.shape(batch.history)[2]])
+        seen = tf.cast(tf.gather(visible, step.probes, axis=1), tf.float32)
+        active = tf.unstack(tf.reduce_max(seen, 2))
 
         terms = {}
         if settings.losses.alignment and settings.model.cross_domain:
@@ -170,8 +168,6 @@ class A2DCDR(tfrs.Model):
             terms |= {"disentanglement": tf.add_n(bounds), "club_fit": tf.add_n(fits)}
         if settings.losses.reconstruction:
             stretch = tf.gather(batch.history, step.probes // tf.shape(batch.query)[1], axis=1)
-            position = tf.range(tf.shape(stretch)[2])
-            seen = tf.cast((position >= start[..., None]) & (position < end[..., None]), tf.float32)
             shares = tf.math.divide_no_nan(seen, tf.reduce_sum(seen, 2, keepdims=True))
             inputs = tf.gather(tf.stop_gradient(forward.inputs), stretch)
             pooled = tf.einsum("kst,kstd->ksd", shares, inputs)

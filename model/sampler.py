@@ -1,7 +1,5 @@
 """The random choices of a training step: negatives, hidden ids, and the positions to regularise."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from a2dcdr.data_tools.ragged import Array, to_offsets
@@ -23,7 +21,7 @@ class Sampler:
     def __init__(self, description: ModelDescription, working: WorkingSet, items: Table) -> None:
         schema, training = description.events, description.settings.training
         self._history_limit = description.settings.model.history_limit
-        self._fallbacks = working.index.fallbacks
+        self._index = working.index
         any_skips = any(domain.has_skips for domain in schema.domains)
         self._evidence = np.full(
             len(working.counts), 1 if any_skips else _CHOICE_EVIDENCE, np.float32
@@ -38,7 +36,7 @@ class Sampler:
         for domain in schema.without_skips:
             pool = working.index.positions(items_of(items, domain), domain)
             # Items that only held-out events have are not training's to know about.
-            trained = pool[:, 0] != self._fallbacks[domain, 0]
+            trained = pool[:, 0] != self._index.fallbacks[domain, 0]
             pool = pool[trained] if trained.any() else pool
             chance = np.maximum(working.counts[pool[:, 0]], 1) ** _POPULARITY_POWER
             chance /= chance.sum()
@@ -56,10 +54,9 @@ class Sampler:
             drawn = np.searchsorted(cumulative[:-1], random.random(self._shape[1]))
             negatives[domain] = self._hide_rare(pool[drawn], domain, random)
             oversampling[domain] = correction[drawn]
-        timelines = replace(
-            timelines, keys=self._hide_rare(timelines.keys, timelines.domain, random)
-        )
-        rows, batch = make_batch(timelines, negatives, self._history_limit)
+        positions = self._index.positions(timelines.keys, timelines.domain)
+        positions = self._hide_rare(positions, timelines.domain, random)
+        rows, batch = make_batch(timelines, positions, negatives, self._history_limit)
         # Positions of one user are not independent samples, so each timeline gives only its last.
         last = to_offsets(timelines.scored)[timelines.offsets[1 : _MAX_PROBES + 1]] - 1
         return Step(
@@ -75,5 +72,5 @@ class Sampler:
         unknown ones that they will stand in for.
         """
         hidden = random.random(positions.shape) < self._hiding[positions]
-        fallbacks = self._fallbacks[domain, : positions.shape[1]]
+        fallbacks = self._index.fallbacks[domain, : positions.shape[1]]
         return np.where(hidden, fallbacks, positions).astype(np.int32)

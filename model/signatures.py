@@ -13,22 +13,38 @@ TIMELINES = "timelines"
 _WARM_UP_CANDIDATES = 100
 
 
+def rank_inputs(
+    description: ModelDescription,
+    users: int | None = None,
+    candidates: int | None = None,
+    events: int | None = None,
+) -> dict[str, tuple[list[int | None], type]]:
+    """The shape and type of each input of `RANK`. Each domain's history is oldest first."""
+    schema = description.events
+    history = [users, len(schema.domains), events]
+    inputs: dict[str, tuple[list[int | None], type]] = {
+        "domain": ([users], np.int32),
+        "timestamp": ([users], np.int64),
+        "history_length": (history[:2], np.int32),
+        "history_label": (history, np.int32),
+        "history_timestamp": (history, np.int64),
+    }
+    for part, shape in {
+        "context": [users, len(schema.context_fields)],
+        "item": [users, candidates, len(schema.item_fields)],
+        "history": [*history, len(schema.fields)],
+    }.items():
+        inputs[f"{part}_keys"] = (shape, np.int64)
+        inputs[f"{part}_rows"] = ([*shape, description.settings.model.width], np.float32)
+    return inputs
+
+
 def warm_up_requests(description: ModelDescription) -> list[tuple[str, dict[str, Array]]]:
     """A call of each signature that a request goes through."""
-    schema, settings = description.events, description.settings.model
-    history = (1, len(schema.domains), settings.history_limit)
-
-    def rows(*shape: int) -> Array:
-        return np.zeros((*shape, settings.width), np.float32)
-
-    rank = {
-        "domain": np.zeros(1, np.int32),
-        "timestamp": np.ones(1, np.int64),
-        "context_rows": rows(1, len(schema.context_fields)),
-        "item_rows": rows(1, _WARM_UP_CANDIDATES, len(schema.item_fields)),
-        "history_rows": rows(*history, len(schema.fields)),
-        "history_label": np.zeros(history, np.int32),
-        "history_timestamp": np.zeros(history, np.int64),
-        "history_length": np.full(history[:2], settings.history_limit, np.int32),
-    }
-    return [(KEYS, {"events": np.full((1, len(schema.fields)), "1", object)}), (RANK, rank)]
+    inputs = rank_inputs(
+        description, 1, _WARM_UP_CANDIDATES, description.settings.model.history_limit
+    )
+    return [
+        (KEYS, {"events": np.full((1, len(description.events.fields)), "1", object)}),
+        (RANK, {name: np.ones(*spec) for name, spec in inputs.items()}),  # type: ignore[arg-type]
+    ]

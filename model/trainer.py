@@ -9,6 +9,8 @@ import tensorflow as tf
 import tf_keras as keras
 
 from a2dcdr.data_tools.ragged import Array
+from a2dcdr.embedding_store.root import VersionFiles
+from a2dcdr.embedding_store.table import Table
 from a2dcdr.errors import UserError
 from a2dcdr.model.averaging import newest_share
 from a2dcdr.model.batches import Batch
@@ -33,6 +35,15 @@ class Trainer:
         self._full_step = _trace(lambda step: self._train(step, _REGULARISE_EVERY), spec)
         self._click_step = _trace(lambda step: self._train(step, 0), spec)
         self._terms: dict[str, list[float]] = defaultdict(list)
+
+    @classmethod
+    def from_version(cls, files: VersionFiles) -> "Trainer":
+        """Training's own model, as it stood when the version was exported."""
+        rows = Table.open(files.rows).values
+        trainer = cls(ModelDescription.read(files.description), len(rows))
+        with np.load(files.training_state) as state:
+            trainer.restore({**state, trainer.model.rows.values.name: rows})
+        return trainer
 
     @property
     def steps(self) -> int:

@@ -1,7 +1,7 @@
 """The rows that a run's events touch, and those events, kept on disk for the epochs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -40,11 +40,7 @@ class WorkingSet:
             paths.append(folder / f"chunk-{number}.npz")
             np.savez(paths[-1], **vars(chunk))
         keys, counts, last_seen = tally.result().T.copy()
-        index = RowIndex(Table(keys, counts), fallback_keys)
-        for path in paths:
-            chunk = read_chunk(path)
-            np.savez(path, **vars(replace(chunk, keys=index.positions(chunk.keys, chunk.domain))))
-        return cls(index, last_seen, paths, events)
+        return cls(RowIndex(Table(keys, counts), fallback_keys), last_seen, paths, events)
 
 
 def read_chunk(path: Path) -> KeyedTimelines:

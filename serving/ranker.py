@@ -32,7 +32,7 @@ class Ranker:
             version.dense.run(signature, inputs)
 
     def score(self, request: Mapping[str, Array]) -> Array:
-        """Takes the arrays of `request.decode`. Returns `ctr`, [users, candidates]; 0 for padding."""
+        """Takes what `decode` gives. Returns `ctr`, [users, candidates], with 0 for padding."""
         users = [
             self._dense_inputs({name: values[user] for name, values in request.items()})
             for user in range(len(request["user_id"]))
@@ -92,6 +92,9 @@ class Ranker:
             "context_rows": rows[index.positions(keys[-1:], domain)[0, split:]],
             "item_rows": rows[index.positions(keys[candidates, :split], domain)],
             "history_rows": padded(rows[past_rows], np.float32),
+            "context_keys": keys[-1, split:],
+            "item_keys": keys[candidates, :split],
+            "history_keys": padded(keys[: len(events)], np.int64),
             "history_label": padded(past["label"], np.int32),
             "history_timestamp": padded(past["timestamp"], np.int64),
             "history_length": lengths,

@@ -22,7 +22,7 @@ class Progress(BaseModel):
 
 
 class Checkpoint:
-    """A root has one. It belongs to a run of the same events and settings, and no other takes it."""
+    """A root has one. Only a run of the same events and settings takes it up."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._path = folder / "checkpoint.npz"

@@ -63,7 +63,7 @@ class Plan(Ledger, frozen=True):
         return read_events(log, LogFormat.of(self.description.events, columns))
 
     def timelines(self, shard: Sequence[pa.Table]) -> dict[str, pa.RecordBatch]:
-        """A shard's events as timelines: to `train` on, to `eval`uate, and the `latest` to store."""
+        """A shard's timelines: to train on, to evaluate, and each user's latest, to store."""
         events = in_order(shard, self.features)
         domains = self.description.events.domain_names
         limit = self.description.settings.model.history_limit
@@ -96,7 +96,12 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
     pq.write_table(found.catalogue_of(schema), folder / "catalogue.parquet")
     longest_gap = min(eval_since, found.last_event) - found.first_event
     return Plan(
-        description=ModelDescription(events=schema, settings=settings, longest_gap=longest_gap),
+        description=ModelDescription(
+            events=schema,
+            settings=settings,
+            longest_gap=longest_gap,
+            time_of_day=found.covers_the_clock(),
+        ),
         logs=_identify(logs),
         catalogue=folder / "catalogue.parquet",
         events=found.events,

@@ -8,7 +8,6 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -113,7 +112,6 @@ class Training:
     def _validation_predictions(self) -> pa.Table:
         parts = []
         for chunk in map(read_chunk, self.working.chunks):
-            chunk = replace(chunk, keys=self.working.index.table.keys[chunk.keys])
             parts.append(
                 self.scorer.score(chunk.scoring(chunk.timestamp >= self.plan.validation_since))
             )

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 def run(
     logs: str | Path | Sequence[str | Path], root: str | Path, settings: Settings | None = None
 ) -> Outcome:
-    """Does what `fit` does as a TFX pipeline, with its artifacts and metadata in `root/pipeline`."""
+    """Does what `fit` does as a TFX pipeline, with artifacts and metadata in `root/pipeline`."""
     pipeline = create_pipeline(log_paths(logs), Path(root), settings or Settings())
     with Root(root).lock(), _announcing_components():
         try:

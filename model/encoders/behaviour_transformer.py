@@ -22,6 +22,11 @@ class History(NamedTuple):
     start: tf.Tensor  # [domains, batch, queries], int32
     end: tf.Tensor  # [domains, batch, queries], int32
 
+    def visible(self) -> tf.Tensor:
+        """Booleans, [domains, batch, queries, events]."""
+        position = tf.range(tf.shape(self.timestamp)[2])
+        return (position >= self.start[..., None]) & (position < self.end[..., None])
+
 
 @keras.saving.register_keras_serializable("a2dcdr")
 class BehaviourTransformer(keras.layers.Layer):
@@ -40,6 +45,7 @@ class BehaviourTransformer(keras.layers.Layer):
         longest_gap: Milliseconds. Older events count as this old, as training saw none older.
         cross_domain: Whether a query is also told how lately and how much the user has been active
             in the other domain. It never attends to that domain's events.
+        time_of_day: Whether a query is told it. Only logs from all round the clock can teach it.
 
     Call arguments:
         history: See `History`.
@@ -50,12 +56,18 @@ class BehaviourTransformer(keras.layers.Layer):
     """
 
     def __init__(
-        self, heads: int = 1, longest_gap: int = 10**13, cross_domain: bool = True, **kwargs: Any
+        self,
+        heads: int = 1,
+        longest_gap: int = 10**13,
+        cross_domain: bool = True,
+        time_of_day: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.heads = heads
         self.longest_gap = longest_gap
         self.cross_domain = cross_domain
+        self.time_of_day = time_of_day
 
     def build(self, input_shape: History) -> None:
         domains, width, heads = input_shape[0][0], input_shape[0][-1], self.heads
@@ -126,7 +138,7 @@ class BehaviourTransformer(keras.layers.Layer):
         return tf.reshape(state, [domains, 2, batch, queries, width])
 
     def _recency(self, history: History, timestamp: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each event's log age at each query, and each head's attention bias, with the mask in it."""
+        """Each event's log age at each query, and each head's attention bias and mask."""
         times = tf.pad(history.timestamp, [[0, 0], [0, 0], [1, 0]])
         position = tf.range(tf.shape(times)[2]) - 1  # The sink is at -1.
         rank = history.end[..., None] - position  # [domains, batch, queries, events]
@@ -151,10 +163,12 @@ class BehaviourTransformer(keras.layers.Layer):
         nearness = tf.nn.relu(1 - tf.abs(knot - tf.range(_AGE_KNOTS, dtype=tf.float32)))
         own = tf.concat([nearness, tf.math.log1p(length) / 2, 1 / (1 + length)], 2)
         others = [tf.roll(own, shift, 0) for shift in range(1, domains) if self.cross_domain]
-        day_share = tf.reshape(tf.cast(timestamp % DAY, tf.float32) / DAY, [1, -1, 1])
+        day_share = tf.reshape(
+            tf.cast(timestamp % DAY, tf.float32) * (self.time_of_day / DAY), [1, -1, 1]
+        )
         phase = day_share * np.full((domains, 1, 1), 2 * math.pi) * (np.arange(_HARMONICS) + 1)
         return tf.concat([own, *others, tf.sin(phase), tf.cos(phase)], 2)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("heads", "longest_gap", "cross_domain")
+        names = ("heads", "longest_gap", "cross_domain", "time_of_day")
         return super().get_config() | {name: getattr(self, name) for name in names}

@@ -81,7 +81,7 @@ class DCMMD(keras.layers.Layer):
         )
 
     def disguise(self, specific: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
-        """The paper's G. It standardises first, or its adversary would win by growing unboundedly."""
+        """The paper's G. It standardises first, or its adversary would win just by growing."""
         return self.projection(self.hidden(standardise(specific, weights)))
 
     def get_config(self) -> dict[str, Any]:

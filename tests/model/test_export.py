@@ -40,10 +40,10 @@ def test_every_signature_runs_in_the_cpp_loader_without_project_code(files, grap
     events = {"keys": random.integers(0, 9, (6, 5)), "timestamp": np.arange(6) * 1000}
     events |= {"domain": np.arange(6) % 2, "label": np.arange(6) % 2, "scored": np.ones(6)}
     timelines = KeyedTimelines.of(np.array([0, 6]), events)
-    rows, batch = make_batch(timelines, np.zeros((2, 0, 3), np.int32), 8)
+    rows, batch = make_batch(timelines, timelines.keys, np.zeros((2, 0, 3), np.int32), 8)
     calls = dict(warm_up_calls(files))
     calls["timelines"] = {"rows": version.index.table.values[rows], **batch._asdict()}
-    calls["serving_default"]["item_rows"] = random.normal(size=(1, 7, 3, 16)).astype(np.float32)
+    calls["serving_default"]["item_rows"] = random.normal(size=(1, 100, 3, 16)).astype(np.float32)
     assert set(calls) == set(graph.signature_def) - {"__saved_model_init_op"}
 
     requests, expected = [], []

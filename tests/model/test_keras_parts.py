@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from a2dcdr.model.encoders import BehaviourTransformer, History
-from a2dcdr.model.layers import TAFC, GradientReversal
+from a2dcdr.model.layers import TAFC, FeedForward, GradientReversal, TrackRecord
 from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
 
 
@@ -20,7 +20,14 @@ def transformer_inputs(width):
     return [history, floats(2, 1, width), tf.constant([[5], [9]], tf.int64)]
 
 
+def record_inputs(fields):
+    ones = [[2, 1, 3, 8], [2, 1, 3], [2, 1, 4, 3], [1, 4, fields], [1, 4]]
+    return [tf.ones(shape, tf.int32) for shape in ones]
+
+
 PARTS = {
+    "FeedForward": (FeedForward, lambda width: [floats(5, 2, 8)]),
+    "TrackRecord": (lambda: TrackRecord(False), record_inputs),
     "GradientReversal": (lambda: GradientReversal(0.5), lambda width: [floats(5, 8)]),
     "TAFC": (lambda: TAFC(False), lambda width: [floats(5, 3, 8), floats(5, 4, width)]),
     "DCMMD": (lambda: DCMMD(7), lambda width: [floats(5, 8), floats(6, 8), floats(6, width)]),
@@ -47,8 +54,8 @@ def test_a_part_survives_saving_inside_another_model(name, tmp_path):
     assert loaded.layers[-1].get_config() == model.layers[-1].get_config()
 
 
-@pytest.mark.parametrize("name", sorted(PARTS.keys() - {"GradientReversal"}))
+@pytest.mark.parametrize("name", sorted(PARTS.keys() - {"FeedForward", "GradientReversal"}))
 def test_a_wrong_shape_says_what_was_expected_and_what_came(name):
     make, inputs = PARTS[name]
-    with pytest.raises(ValueError, match=rf"{name} expected .*width.*got .*9\]"):
+    with pytest.raises(ValueError, match=rf"{name} expected .*(width|fields).*got .*9\]"):
         make()(*inputs(9))

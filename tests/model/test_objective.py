@@ -22,10 +22,16 @@ def make_model(skips=(True, False), **flags):
     keras.utils.set_random_seed(0)
     domains = [Domain(name=n, has_skips=s) for n, s in zip("ab", skips, strict=True)]
     description = ModelDescription(
-        events=EventSchema(domains=domains), settings=settings(**flags), longest_gap=10**9
+        events=EventSchema(domains=domains),
+        settings=settings(**flags),
+        longest_gap=10**9,
+        time_of_day=True,
     )
     model = A2DCDR(description, ROWS)
     model.rows.values.assign(tf.random.normal([ROWS, 16], stddev=0.3))
+    model(step(users((1, 1))))
+    for weight in model.network.record.weights:
+        weight.assign(tf.random.normal(weight.shape, stddev=0.05))
     return model
 
 
@@ -43,7 +49,9 @@ def users(*lengths):
 
 
 def step(timelines):
-    rows, batch = make_batch(timelines, np.arange(10, dtype=np.int32).reshape(2, 5, 1), LIMIT)
+    rows, batch = make_batch(
+        timelines, timelines.keys, np.arange(10, dtype=np.int32).reshape(2, 5, 1), LIMIT
+    )
     probes = batch.slot[to_offsets(timelines.scored)[timelines.offsets[1:]] - 1]
     zeros = np.zeros((2, 5), np.float32)
     evidence = np.ones(len(rows), np.float32)

@@ -1,9 +1,8 @@
 """The same raw events score the same in training's forward pass, in `evaluate` and over gRPC."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import a2dcdr
 from a2dcdr.data_tools.timelines import cut, flatten, in_order
@@ -48,17 +47,17 @@ def evaluated(events, root, tmp_path_factory):
 
 def test_trainings_forward_pass_agrees_with_evaluate(events, evaluated, root, tmp_path):
     files = Root(root).version(1)
-    version = Version(files)
-    trainer = Trainer(version.description, len(version.index.table.keys))
-    rows = {trainer.model.rows.values.name: version.index.table.values}
-    trainer.restore({**np.load(files.training_state), **rows})
+    version, trainer = Version(files), Trainer.from_version(files)
 
     table = read_table(write_rows(tmp_path / "log.csv", events), features=FEATURES)
     timelines = cut(in_order([table], FEATURES), version.schema.domain_names, 8)
     assert len(timelines) == 3
     chunk = keyed(version.schema, timelines)
-    chunk = replace(chunk, keys=version.index.positions(chunk.keys, chunk.domain))
-    logits = trainer.predict(*make_batch(chunk, np.zeros((2, 0, 3), np.int32), 8))["logits"]
+    positions = version.index.positions(chunk.keys, chunk.domain)
+    used, batch = make_batch(chunk, positions, np.zeros((2, 0, 3), np.int32), 8)
+    logits = trainer.model.network(
+        trainer.model.rows(used), tf.nest.map_structure(tf.constant, batch)
+    ).logits
     expected = [evaluated[identity(e)] for e in flatten(timelines)[0].to_pylist() if e["scored"]]
     np.testing.assert_allclose(1 / (1 + np.exp(-logits)), expected, atol=1e-5)
 

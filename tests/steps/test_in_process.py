@@ -16,7 +16,7 @@ from tests.fixtures import SETTINGS, read_rows, settings, write_rows
 def test_fit_publishes_a_model_that_has_learned(fitted, log):
     root, outcome = fitted
     assert (outcome.version, outcome.gate["outcome"]) == (1, "passed")
-    assert min(figures["auc"] for figures in outcome.metrics["domains"].values()) > 0.62
+    assert min(figures["auc"] for figures in outcome.metrics["domains"].values()) > 0.68
     assert outcome.metrics["events"] == pytest.approx(len(read_rows(log)) / 10, abs=2)
     ledger = json.loads(Root(root).version(1).ledger.read_text())
     assert [file["path"] for file in ledger["logs"]] == [str(log)]

@@ -54,6 +54,7 @@ def test_only_our_own_lines_reach_the_terminal(pipeline):
         "Domain",
         "Feature",
         "Epoch",
+        "Refitting",
         "Published",
     }
 

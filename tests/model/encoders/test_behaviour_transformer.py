@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from a2dcdr.model.encoders import BehaviourTransformer, History
+from a2dcdr.times import DAY
 
 RANDOM = np.random.default_rng(0)
 TOKENS = RANDOM.normal(size=(2, 1, 6, 8)).astype(np.float32)
@@ -34,5 +35,5 @@ def test_a_domains_encoders_read_that_domains_events_alone():
 
 def test_age_counts_up_to_the_longest_gap():
     layer = BehaviourTransformer(longest_gap=10**7)
-    assert not np.allclose(encode(layer), encode(layer, now=10**8))
-    np.testing.assert_array_equal(encode(layer, now=10**8), encode(layer, now=10**12))
+    assert not np.allclose(encode(layer), encode(layer, now=10**6 + DAY))
+    np.testing.assert_array_equal(encode(layer, now=DAY), encode(layer, now=900 * DAY))

@@ -1,0 +1,56 @@
+"""Starts our command line and the peers' scripts. Finished runs are kept in the work folder."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from a2dcdr.data_tools.ragged import Array
+
+
+def arguments(
+    description: str | None, data: bool = True, peers: bool = False
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    if data:
+        parser.add_argument("data", type=Path, help="the folder of the public data sets")
+    if peers:
+        parser.add_argument("--peers", type=Path, default=".venv-peers/bin/python")
+    parser.add_argument("--work", type=Path, default="build/benchmarks")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parsed = parser.parse_args()
+    parsed.work.mkdir(parents=True, exist_ok=True)
+    return parsed
+
+
+def timed(line: Sequence[object]) -> dict[str, float]:
+    """Runs a command to its end, and gives its `seconds` and peak `gigabytes`."""
+    start = time.perf_counter()
+    process = subprocess.Popen([str(part) for part in line], stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed: {process.args}")
+    return {"seconds": time.perf_counter() - start, "gigabytes": usage.ru_maxrss / 2**20}
+
+
+def train(
+    log: Path, root: Path, flags: Mapping[str, object], command: str = "fit"
+) -> dict[str, float]:
+    cost = root / "cost.json"
+    if not cost.exists():
+        settings = [f"--set={name}={value}" for name, value in flags.items()]
+        line = [sys.executable, "-m", "a2dcdr", command, log, "--root", root, *settings]
+        cost.write_text(json.dumps(timed(line)))
+    return json.loads(cost.read_text())
+
+
+def peer(python: Path, name: str, out: Path, *options: object) -> dict[str, Array]:
+    if not out.exists():
+        timed([python, Path(__file__).parent / "peers" / f"{name}.py", *options, "--out", out])
+    return dict(np.load(out))
