@@ -10,7 +10,7 @@ SOURCE := core cli data_tools embedding_store evaluation model serving steps tfx
 # Google's libraries would otherwise probe the cloud metadata address.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install peers
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -40,3 +40,8 @@ $(VENV)/.linked: $(VENV)/.installed setup.py $(shell find $(SOURCE) -type d ! -n
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --reinstall \
 		--config-settings editable_mode=strict --editable .
 	touch $@
+
+# The benchmarks' peers get an environment of their own.
+peers: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(UV) pip install --quiet --python .venv-peers/bin/python -r benchmarks/peers/requirements.txt

@@ -55,7 +55,7 @@ def main() -> None:
 
 
 def _our_speed(log: Path, settings: a2dcdr.Settings, scratch: Path) -> float:
-    """Includes reading, shuffling and laying out the batches, which the peer's figure leaves out."""
+    """Includes reading, shuffling and laying out the batches, unlike the peer's figure."""
     plan = make_plan([log], Root(scratch), settings, scratch)
     timelines = plan.timelines(list(plan.read(log)))["train"]
     training = Training(plan, [keyed(plan.description.events, timelines)], scratch)

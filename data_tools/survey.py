@@ -98,7 +98,7 @@ class Survey:
             return Feature(name=name)
         numbers = _numbers(values)
         levels = np.linspace(0, 1, _BUCKETS + 1)[1:-1]
-        boundaries = np.quantile(numbers, levels, method="lower") if len(numbers) else []
+        boundaries = np.quantile(numbers, levels, method="lower") if len(numbers) else numbers
         return Feature(name=name, boundaries=tuple(np.unique(boundaries).tolist()))
 
     def catalogue_of(self, schema: EventSchema) -> pa.Table:

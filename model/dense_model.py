@@ -6,7 +6,6 @@ import tensorflow as tf
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.errors import UserError
 
-
 # Only TensorFlow 1's loader gives a session, and it announces that it is deprecated.
 tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
 

@@ -9,8 +9,17 @@ from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.encoders import History
 from a2dcdr.model.features import event_keys
-from a2dcdr.model.network import ClickNetwork, batch_spec
-from a2dcdr.model.signatures import KEYS, MODEL_NAME, RANK, TIMELINES, rank_inputs, warm_up_requests
+from a2dcdr.model.network import ClickNetwork
+from a2dcdr.model.signatures import (
+    KEYS,
+    MODEL_NAME,
+    RANK,
+    TIMELINES,
+    Inputs,
+    batch_inputs,
+    rank_inputs,
+    warm_up_requests,
+)
 
 
 def export(network: ClickNetwork, description: ModelDescription, folder: Path) -> None:
@@ -61,11 +70,10 @@ def export(network: ClickNetwork, description: ModelDescription, folder: Path) -
     def timelines(rows: tf.Tensor, **batch: tf.Tensor) -> dict[str, tf.Tensor]:
         return network.predict(rows, Batch(**batch))
 
-    specs = {
+    specs: dict[str, Inputs] = {
         RANK: rank_inputs(description),
         KEYS: {"events": ([None, len(schema.fields)], tf.string)},
-        TIMELINES: {"rows": ([None, width], tf.float32)}
-        | {spec.name: (spec.shape, spec.dtype) for spec in batch_spec(schema)},
+        TIMELINES: {"rows": ([None, width], tf.float32), **batch_inputs(description)},
     }
     signatures = {
         name: tf.function(function, autograph=False).get_concrete_function(

@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.encoders import BehaviourTransformer, History
@@ -31,29 +30,6 @@ class Pass(NamedTuple):
     event: tf.Tensor
     domain: tf.Tensor
     logits: tf.Tensor
-
-
-def batch_spec(schema: EventSchema) -> Batch:
-    domains = len(schema.domains)
-    shapes = Batch(
-        fields=[None, len(schema.fields)],
-        keys=[None, len(schema.fields)],
-        domain=[None],
-        timestamp=[None],
-        label=[None],
-        history=[domains, None, None],
-        start=[domains, None, None],
-        end=[domains, None, None],
-        query=[None, None],
-        slot=[None],
-        negatives=[domains, None, len(schema.item_fields)],
-    )  # type: ignore[arg-type]
-    return Batch(
-        *(
-            tf.TensorSpec(shape, tf.int64 if name in ("keys", "timestamp") else tf.int32, name)
-            for name, shape in shapes._asdict().items()
-        )
-    )
 
 
 class ClickNetwork(keras.layers.Layer):

@@ -12,7 +12,8 @@ from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.embedding_rows import EmbeddingRows
 from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
-from a2dcdr.model.network import ClickNetwork, Pass, batch_spec
+from a2dcdr.model.network import ClickNetwork, Pass
+from a2dcdr.model.signatures import batch_inputs
 
 _ANCHOR_WEIGHT = 0.01
 _WARM_UP_STEPS = 100
@@ -35,7 +36,9 @@ def step_spec(description: ModelDescription) -> Step:
     return Step(
         rows=tf.TensorSpec([None], tf.int32),
         evidence=tf.TensorSpec([None]),
-        batch=batch_spec(description.events),
+        batch=Batch(
+            **{name: tf.TensorSpec(*spec) for name, spec in batch_inputs(description).items()}
+        ),
         oversampling=tf.TensorSpec([domains, None]),
         log_catalogue=tf.TensorSpec([domains]),
         probes=tf.TensorSpec([None], tf.int32),

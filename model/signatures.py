@@ -12,17 +12,38 @@ TIMELINES = "timelines"
 
 _WARM_UP_CANDIDATES = 100
 
+Inputs = dict[str, tuple[list[int | None], type]]  # each input's shape and type
+
+
+def batch_inputs(description: ModelDescription) -> Inputs:
+    """The fields of a `Batch`. With its `rows`, they are the inputs of `TIMELINES`."""
+    schema = description.events
+    domains = len(schema.domains)
+    return {
+        "fields": ([None, len(schema.fields)], np.int32),
+        "keys": ([None, len(schema.fields)], np.int64),
+        "domain": ([None], np.int32),
+        "timestamp": ([None], np.int64),
+        "label": ([None], np.int32),
+        "history": ([domains, None, None], np.int32),
+        "start": ([domains, None, None], np.int32),
+        "end": ([domains, None, None], np.int32),
+        "query": ([None, None], np.int32),
+        "slot": ([None], np.int32),
+        "negatives": ([domains, None, len(schema.item_fields)], np.int32),
+    }
+
 
 def rank_inputs(
     description: ModelDescription,
     users: int | None = None,
     candidates: int | None = None,
     events: int | None = None,
-) -> dict[str, tuple[list[int | None], type]]:
-    """The shape and type of each input of `RANK`. Each domain's history is oldest first."""
+) -> Inputs:
+    """The inputs of `RANK`. Each domain's history is oldest first."""
     schema = description.events
     history = [users, len(schema.domains), events]
-    inputs: dict[str, tuple[list[int | None], type]] = {
+    inputs: Inputs = {
         "domain": ([users], np.int32),
         "timestamp": ([users], np.int64),
         "history_length": (history[:2], np.int32),

@@ -80,7 +80,7 @@ class Ranker:
         filled = np.arange(limit) < lengths[:, None]
 
         def padded(values: Array, dtype: type) -> Array:
-            block = np.zeros((*filled.shape, *values.shape[1:]), dtype)
+            block: Array = np.zeros((*filled.shape, *values.shape[1:]), dtype)
             block[filled] = values
             return block
 

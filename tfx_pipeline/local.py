@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import absl.logging
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.metadata import Metadata
 from tfx.types.standard_artifacts import PushedModel
@@ -40,18 +41,18 @@ def run(
 @contextmanager
 def _announcing_components() -> Iterator[None]:
     """The runner has no callback, and tells of its progress only in TFX's own log."""
-    tfx_log = logging.getLogger("absl")
-    level, shown = tfx_log.level, tfx_log.getEffectiveLevel()
+    tfx_log, verbosity = absl.logging.get_absl_logger(), absl.logging.get_verbosity()
+    shown = tfx_log.getEffectiveLevel()
 
     def announce(record: logging.LogRecord) -> bool:
         if record.msg == "Component %s is running.":
             logger.info(record.getMessage())
         return record.levelno >= shown
 
-    tfx_log.setLevel(min(shown, logging.INFO))
+    absl.logging.set_verbosity(max(verbosity, absl.logging.INFO))
     tfx_log.addFilter(announce)
     try:
         yield
     finally:
         tfx_log.removeFilter(announce)
-        tfx_log.setLevel(level)
+        absl.logging.set_verbosity(verbosity)
