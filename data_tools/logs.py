@@ -44,7 +44,10 @@ CREATE MACRO to_time(text) AS CASE
     WHEN regexp_matches(text, '^\d{{4}}[-/]') THEN epoch_ms(TRY_CAST(text AS TIMESTAMPTZ)) END;
 CREATE MACRO to_number(text) AS CASE
     WHEN lower(text) IN {NO_NUMBER} THEN ''
-    WHEN regexp_matches(text, '{NUMBER}') THEN text END;
+    WHEN regexp_matches(text, '{NUMBER}') THEN text
+    -- A decimal comma, unless it could be a thousands separator.
+    WHEN regexp_full_match(text, '-?\d{{1,30}},\d{{1,30}}')
+        AND NOT regexp_full_match(text, '-?[1-9]\d?\d?,\d\d\d') THEN replace(text, ',', '.') END;
 """
 
 
@@ -162,7 +165,7 @@ def _columns(path: Path, header: Sequence[str], log_format: LogFormat) -> list[_
             columns.append(_Column(name, cell, value, expected))
         else:
             value = f"CASE WHEN strlen({cell}) BETWEEN 1 AND {MAX_VALUE_BYTES} THEN {cell} END"
-            columns.append(_Column(name, cell, value, f"a {name} of 1 to {MAX_VALUE_BYTES} bytes"))
+            columns.append(_Column(name, cell, value, f"1 to {MAX_VALUE_BYTES} bytes in {name}"))
     for name in log_format.features:
         cell = text(name, [name], "")
         if name in log_format.numeric:

@@ -92,8 +92,15 @@ class Survey:
         """Describes a column from the events before `until`, and guesses its kind if not told."""
         values = self.sample.filter(pc.less(self.sample["timestamp"], until))[name]
         values = values.filter(pc.not_equal(values, ""))
-        if numeric is None:
-            numeric = not _ID_NAME.search(name) and _holds_quantities(values.unique())
+        if numeric is None and not _ID_NAME.search(name):
+            distinct = values.unique()
+            numeric = _holds_quantities(distinct)
+            if not numeric and _holds_quantities(pc.replace_substring(distinct, ",", ".")):
+                example = distinct.filter(pc.match_substring(distinct, ","))[0].as_py()
+                raise UserError(
+                    f'{name} holds values such as "{example}", which may be numbers or lists. Say '
+                    f"which with --set numeric_features={name} or categorical_features={name}."
+                )
         if not numeric:
             return Feature(name=name)
         numbers = _numbers(values)

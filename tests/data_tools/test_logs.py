@@ -82,8 +82,8 @@ def test_columns_can_be_named_and_the_label_left_out(tmp_path):
         (CLEAN.replace(",0\n", ",maybe\n"), 'data row 2: expected a label of 0 or 1, got "maybe"'),
         (CLEAN.replace("1651708801000", "01/02/2024"), 'data row 2: expected Unix time.*"01/02'),
         (CLEAN.replace("1651708801000", "1.65171E+12"), "data row 2: expected Unix time"),
-        (CLEAN.replace("bob", ""), "data row 2: expected a user_id"),
-        (CLEAN.replace("bob", "b" * 2000), "data row 2: expected a user_id of 1 to 1024 bytes"),
+        (CLEAN.replace("bob", ""), "data row 2: expected 1 to 1024 bytes in user_id"),
+        (CLEAN.replace("bob", "b" * 2000), "data row 2: expected 1 to 1024 bytes in user_id"),
         (CLEAN.replace("item_id", "sku"), "no column item_id.*columns.item_id"),
         (CLEAN + "cy,8,video\n", "(?i)line: 4"),
         (CLEAN + "cy,8,video,1,1,surplus\n", "(?i)line: 4"),
@@ -101,3 +101,11 @@ def test_a_gzip_file_cut_short_is_an_error(tmp_path):
     )
     with pytest.raises(UserError, match=r"log\.csv\.gz"):
         read(tmp_path, whole[: len(whole) // 2], "log.csv.gz")
+
+
+def test_a_decimal_comma_is_read_unless_it_could_separate_thousands(tmp_path):
+    text = "user_id;item_id;domain;timestamp;price\nann;7;video;1;17,64\nann;7;video;2;0,125\n"
+    price = {"features": ["price"], "numeric": ["price"]}
+    assert read(tmp_path, text, **price)["price"] == ["17.64", "0.125"]
+    with pytest.raises(UserError, match='data row 1: expected a number in price, got "1,764"'):
+        read(tmp_path, text.replace("17,64", "1,764"), **price)

@@ -77,3 +77,14 @@ def test_a_large_log_is_split_from_a_bounded_even_sample(monkeypatch):
     assert found.events == 40_000
     assert len(found.sample) <= 5000
     np.testing.assert_allclose(found.newest(0.1), 36_000, rtol=0.03)
+
+
+def test_commas_between_digits_are_not_guessed_at():
+    with pytest.raises(UserError, match='"17,64", which may be numbers or lists'):
+        survey([events(price=["17,64", "3"] * 200)], []).feature("price", None, 400)
+
+
+def test_a_log_of_dates_alone_cannot_teach_the_time_of_day():
+    hourly, daily = (events(timestamp=np.arange(400) * 3_600_000 * hours) for hours in (1, 24))
+    assert survey([hourly], []).covers_the_clock()
+    assert not survey([daily], []).covers_the_clock()
