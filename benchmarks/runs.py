@@ -1,6 +1,7 @@
 """Starts our command line and the peers' scripts. Finished runs are kept in the work folder."""
 
 import argparse
+import hashlib
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+import a2dcdr
 from a2dcdr.data_tools.ragged import Array
 
 
@@ -25,6 +27,10 @@ def arguments(
     parser.add_argument("--work", type=Path, default="build/benchmarks")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parsed = parser.parse_args()
+    # Runs of other code are not reused.
+    folders = [Path(a2dcdr.__file__).parent, Path(__file__).parent]
+    source = b"".join(path.read_bytes() for f in folders for path in sorted(f.rglob("*.py")))
+    parsed.work /= hashlib.sha256(source).hexdigest()[:12]
     parsed.work.mkdir(parents=True, exist_ok=True)
     return parsed
 

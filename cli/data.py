@@ -31,7 +31,7 @@ def inspect(
 
     log_format = LogFormat(Settings.load(config, pairs(overrides)).columns)
     tables = (events for path in log_paths(logs) for events in read_events(path, log_format))
-    summary = survey(tables, []).summary()
+    summary = survey(tables).summary()
     if as_json:
         print_json(summary)
         return

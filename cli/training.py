@@ -67,10 +67,19 @@ def evaluate(
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write each event's score.")
     ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="columns.NAME=VALUE", help="This log's column names."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score a log with the serving model, and print exact AUC overall and by domain."""
-    report = a2dcdr.evaluate(logs, root, since, predictions)
+    settings = a2dcdr.Settings.load(None, pairs(overrides))
+    if others := settings.model_fields_set - {"columns"}:
+        raise UserError(f"evaluate takes the model's own {min(others)}. Only columns can be set.")
+    report = a2dcdr.evaluate(
+        logs, root, since, predictions, settings.columns if overrides else None
+    )
     (print_json if as_json else print_metrics)(report)
     if seen := report["events_in_training_period"]:
         logger.warning(

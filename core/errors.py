@@ -3,3 +3,7 @@
 
 class UserError(Exception):
     """A mistake in the input, the settings or the request, told in a sentence that names a fix."""
+
+
+class StoreError(UserError):
+    """Stored data cannot be read. The operator can act on it, but a service's caller cannot."""

@@ -6,7 +6,7 @@ feature is missing), `timestamp` in Unix milliseconds, `label` (null where the l
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from a2dcdr.data_tools.header import column_advice, match_header, plain
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
 from a2dcdr.errors import UserError
 from a2dcdr.settings import Columns
@@ -21,9 +22,9 @@ from a2dcdr.settings import Columns
 MAX_VALUE_BYTES = 1024
 NUMBER = r"^[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?$"
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+PADDING = " \t"
 _MAX_TITLE_LINES = 5
 _BATCH_ROWS = 250_000
-_LABEL_SPELLINGS = ("label", "click", "clicked", "is_click")
 
 _MACROS = rf"""
 SET TimeZone = 'UTC';
@@ -38,8 +39,10 @@ CREATE MACRO from_unix(number) AS TRY_CAST(floor(CASE
     WHEN number < 1e17 THEN number / 1e3
     ELSE number / 1e6 END) AS BIGINT);
 CREATE MACRO to_time(text) AS CASE
-    WHEN regexp_full_match(text, '20\d{{6}}(\d{{6}})?')
+    WHEN regexp_full_match(text, '20\d{{6}}(\d{{4}}|\d{{6}})?')
         THEN epoch_ms(try_strptime(rpad(text, 14, '0'), '%Y%m%d%H%M%S'))
+    -- A spreadsheet's count of days would pass for seconds.
+    WHEN regexp_full_match(text, '[34]\d{{4}}[.,]\d*[1-9]\d*') THEN NULL
     WHEN regexp_full_match(text, '\d+([.,]\d+)?') THEN from_unix(replace(text, ',', '.')::DOUBLE)
     WHEN regexp_matches(text, '^\d{{4}}[-/]') THEN epoch_ms(TRY_CAST(text AS TIMESTAMPTZ)) END;
 CREATE MACRO to_number(text) AS CASE
@@ -67,14 +70,12 @@ class LogFormat:
 
 @dataclass(frozen=True)
 class _Column:
-    """How one column's text becomes a value, as SQL, and what to say where it cannot."""
+    """SQL that turns a column's `{text}` into its value, and what to say where it gives none."""
 
     name: str
-    text: str
     value: str
     expected: str
     advice: str = ""
-    optional: bool = False
 
 
 def log_paths(logs: str | Path | Sequence[str | Path]) -> list[Path]:
@@ -96,9 +97,10 @@ def read_events(path: Path, log_format: LogFormat) -> Iterator[pa.Table]:
         database.execute(_MACROS)
         try:
             rows = _open(database, path, log_format.columns.user_id or "user_id")
-            columns = _columns(path, rows.columns, log_format)
+            sources = match_header(path, rows.columns, log_format.columns, log_format.features)
+            columns = [_column(name, name in log_format.numeric) for name in sources]
             first_row = 1
-            for batch in _convert(rows, columns).to_arrow_reader(_BATCH_ROWS):
+            for batch in _convert(rows, sources.values(), columns).to_arrow_reader(_BATCH_ROWS):
                 yield _checked(path, pa.Table.from_batches([batch]), columns, first_row)
                 first_row += len(batch)
         except (duckdb.Error, OSError) as error:
@@ -125,7 +127,7 @@ def _open(
     headers = (
         found
         for found in map(dialect, range(_MAX_TITLE_LINES + 1))
-        if _plain(user_column) in [_plain(column["name"]) for column in found[2]]
+        if plain(user_column) in [plain(column["name"]) for column in found[2]]
     )
     delimiter, skip, header = next(headers, None) or dialect(0)
     names = ", ".join(f"{_literal(column['name'])}: 'VARCHAR'" for column in header)
@@ -135,58 +137,35 @@ def _open(
     )
 
 
-def _columns(path: Path, header: Sequence[str], log_format: LogFormat) -> list[_Column]:
-    def text(name: str, spellings: Sequence[str], advice: str, required: bool = True) -> str:
-        found = [column for column in header if _plain(column) in map(_plain, spellings)]
-        found = [name] if name in found else found
-        if len(found) > 1:
-            raise UserError(f"{path}: both {found[0]} and {found[1]} could be {name}.{advice}")
-        if found:
-            column = found[0].replace('"', '""')
-            return f"""trim(coalesce("{column}"::VARCHAR, ''), ' \t\u00a0')"""
-        if required:
-            listed = ", ".join(header)[:300]
-            raise UserError(f"{path} has no column {spellings[0]}; it has {listed}.{advice}")
-        return "''"
-
-    columns = []
-    for name in EVENT_COLUMNS:
-        chosen = getattr(log_format.columns, name)
-        advice = f" Name the right column with --set columns.{name}=NAME."
-        if name == "label":
-            cell = text(name, [chosen] if chosen else _LABEL_SPELLINGS, advice, bool(chosen))
-            value = f"to_label({cell})::TINYINT"
-            columns.append(_Column(name, cell, value, "a label of 0 or 1", advice, optional=True))
-            continue
-        cell = text(name, [chosen or name], advice)
-        if name == "timestamp":
-            expected = "Unix time or a date such as 2024-03-31 14:05:00"
-            value = f"CASE WHEN to_time({cell}) BETWEEN 0 AND 1e13 THEN to_time({cell}) END"
-            columns.append(_Column(name, cell, value, expected))
-        else:
-            value = f"CASE WHEN strlen({cell}) BETWEEN 1 AND {MAX_VALUE_BYTES} THEN {cell} END"
-            columns.append(_Column(name, cell, value, f"1 to {MAX_VALUE_BYTES} bytes in {name}"))
-    for name in log_format.features:
-        cell = text(name, [name], "")
-        if name in log_format.numeric:
-            advice = f" If it holds categories, say so with --set categorical_features={name}."
-            columns.append(_Column(name, cell, f"to_number({cell})", f"a number in {name}", advice))
-        else:
-            value = f"CASE WHEN strlen({cell}) <= {MAX_VALUE_BYTES} THEN {cell} END"
-            columns.append(_Column(name, cell, value, f"at most {MAX_VALUE_BYTES} bytes in {name}"))
-    return columns
+def _column(name: str, numeric: bool) -> _Column:
+    if name == "label":
+        return _Column(name, "to_label({text})::TINYINT", "a label of 0 or 1", column_advice(name))
+    if name == "timestamp":
+        value = "CASE WHEN to_time({text}) BETWEEN 0 AND 1e13 THEN to_time({text}) END"
+        return _Column(name, value, "Unix time or a date such as 2024-03-31 14:05:00")
+    if numeric:
+        advice = f" If it holds categories, train with --set categorical_features={name}."
+        return _Column(name, "to_number({text})", f"a number in {name}", advice)
+    least = int(name in EVENT_COLUMNS)
+    value = f"CASE WHEN strlen({{text}}) BETWEEN {least} AND {MAX_VALUE_BYTES} THEN {{text}} END"
+    return _Column(name, value, f"{least} to {MAX_VALUE_BYTES} bytes in {name}")
 
 
-def _convert(rows: duckdb.DuckDBPyRelation, columns: list[_Column]) -> duckdb.DuckDBPyRelation:
+def _convert(
+    rows: duckdb.DuckDBPyRelation, sources: Iterable[str | None], columns: list[_Column]
+) -> duckdb.DuckDBPyRelation:
     """Selects each column's value, then each column's text where it gave no value."""
-    values = [f"{column.value} AS value_{i}" for i, column in enumerate(columns)]
-    faults = [
-        f"""CASE WHEN value_{i} IS NULL AND NOT ({column.optional} AND {column.text} = '')
-        THEN left({column.text}, 40) END AS fault_{i}"""
-        for i, column in enumerate(columns)
-    ]
-    blank = " AND ".join(f"{column.text} = ''" for column in columns)
-    return rows.project(
+    texts, values, faults = [], [], []
+    for i, (source, column) in enumerate(zip(sources, columns, strict=True)):
+        cell = "NULL" if source is None else '"' + source.replace('"', '""') + '"'
+        texts.append(f"trim(coalesce({cell}::VARCHAR, ''), '{PADDING}\u00a0') AS text_{i}")
+        values.append(f"{column.value.format(text=f'text_{i}')} AS value_{i}")
+        excused = f"text_{i} = ''" if column.name == "label" else "false"
+        fault = f"value_{i} IS NULL AND NOT {excused}"
+        faults.append(f"CASE WHEN {fault} THEN left(text_{i}, 40) END AS fault_{i}")
+    blank = " AND ".join(f"text_{i} = ''" for i in range(len(columns)))
+    # Two projections, so that no column of the file can be taken for one of ours.
+    return rows.project(", ".join(texts)).project(
         ", ".join([*values, "hash(value_0) AS user_hash", *faults, f"{blank} AS blank"])
     )
 
@@ -205,15 +184,13 @@ def _checked(path: Path, converted: pa.Table, columns: list[_Column], first_row:
     return converted.select(range(len(names))).rename_columns(names).filter(filled)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
-
-
 def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
 def _cause(error: Exception) -> str:
     """DuckDB's account of a fault, without its advice on options that our users cannot set."""
+    if "sniffing" in str(error):
+        return "it is not a table of UTF-8 text with one kind of line end. Save it as CSV UTF-8."
     account = re.split(r"\n\s*\n|\nPossible|\nThe search space", str(error))[0]
     return " ".join(line.strip()[:160] for line in account.splitlines()[:4])

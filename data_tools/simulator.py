@@ -54,10 +54,13 @@ def simulate(
         for name, share in zip(DOMAINS, (video_share, 1 - video_share), strict=True)
     ]
     log = pa.concat_tables(feeds).sort_by("timestamp")
+    header = ",".join(log.column_names).encode() + b"\n"
+    if Path(out).is_file() and pa.input_stream(str(out)).read(len(header)) not in (header, b""):
+        raise UserError(f"{out} exists and is not a simulated log. Choose another name.")
     Path(out).parent.mkdir(parents=True, exist_ok=True)
     with pa.output_stream(str(out)) as stream:
         # Arrow would quote every name and string, and none of ours needs it.
-        stream.write(",".join(log.column_names).encode() + b"\n")
+        stream.write(header)
         for batch in log.to_batches(100_000):
             cells = [column.cast(pa.string()) for column in batch.columns]
             lines = pc.binary_join_element_wise(*cells, ",")

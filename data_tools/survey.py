@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from a2dcdr.data_tools.catalogue import last_known
 from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.data_tools.schema import Domain, EventSchema, Feature
+from a2dcdr.data_tools.schema import Domain, Feature
 from a2dcdr.errors import UserError
 from a2dcdr.times import DAY, to_iso
 
@@ -29,10 +28,10 @@ class Survey:
     """Exact counts and times, and a uniform sample of the events: all of them in a small log."""
 
     labels: Counter[tuple[str, int | None]]
-    first_event: int
+    first_events: dict[str, int]
     last_event: int
     sample: pa.Table
-    catalogue: pa.Table
+    items: dict[str, int]
     users: int
     shared_users: int
 
@@ -40,9 +39,12 @@ class Survey:
     def events(self) -> int:
         return self.labels.total()
 
+    @property
+    def first_event(self) -> int:
+        return min(self.first_events.values())
+
     def summary(self) -> dict[str, Any]:
         """What `a2dcdr inspect` prints."""
-        items = pc.value_counts(self.catalogue["domain"]).to_pylist()
         return {
             "events": self.events,
             "users": self.users,
@@ -55,7 +57,7 @@ class Survey:
                     "items": count,
                     "clicks": self.labels[name, 1] + self.labels[name, None],
                 }
-                for name, count in sorted((row["values"], row["counts"]) for row in items)
+                for name, count in sorted(self.items.items())
             },
         }
 
@@ -108,17 +110,6 @@ class Survey:
         boundaries = np.quantile(numbers, levels, method="lower") if len(numbers) else numbers
         return Feature(name=name, boundaries=tuple(np.unique(boundaries).tolist()))
 
-    def catalogue_of(self, schema: EventSchema) -> pa.Table:
-        """The catalogue as the schema reads it: where a number belongs, `NA` means missing."""
-        columns = dict(zip(self.catalogue.column_names, self.catalogue.columns, strict=True))
-        for feature in schema.item_features:
-            if feature.numeric:
-                values = columns[feature.name]
-                columns[feature.name] = pc.if_else(
-                    pc.match_substring_regex(values, NUMBER), values, ""
-                )
-        return pa.table(columns)
-
 
 def _numbers(values: pa.Array) -> Array:
     numbers = values.filter(pc.match_substring_regex(values, NUMBER)).cast(pa.float64())
@@ -134,36 +125,39 @@ def _holds_quantities(distinct: pa.Array) -> bool:
     return len(numbers) > _MOST_CATEGORY_CODES or bool(np.any(numbers % 1))
 
 
-def survey(tables: Iterable[pa.Table], item_features: Sequence[str]) -> Survey:
+def _distinct(column: str) -> Fold[pa.Table]:
+    return Fold(lambda parts: pa.concat_tables(parts).group_by(["domain", column]).aggregate([]))
+
+
+def survey(tables: Iterable[pa.Table]) -> Survey:
     labels: Counter[tuple[str, int | None]] = Counter()
-    times: list[int] = []
+    first_events: dict[str, int] = {}
+    last_event = 0
     sample: list[pa.Table] = []
     rate, random = 1.0, np.random.default_rng(0)
-    catalogue = Fold[pa.Table](lambda parts: last_known(pa.concat_tables(parts), item_features))
-    users = Fold[pa.Table](
-        lambda parts: pa.concat_tables(parts).group_by(["domain", "user_hash"]).aggregate([])
-    )
+    users, items = _distinct("user_hash"), _distinct("item_id")
     for events in filter(len, tables):
-        for row in (
-            events.group_by(["domain", "label"]).aggregate([("timestamp", "count")]).to_pylist()
-        ):
-            labels[row["domain"], row["label"]] += row["timestamp_count"]
-        times += pc.min_max(events["timestamp"]).as_py().values()
+        figures = [("timestamp", name) for name in ("count", "min", "max")]
+        for row in events.group_by(["domain", "label"]).aggregate(figures).to_pylist():
+            domain, first = row["domain"], row["timestamp_min"]
+            labels[domain, row["label"]] += row["timestamp_count"]
+            first_events[domain] = min(first, first_events.get(domain, first))
+            last_event = max(last_event, row["timestamp_max"])
         sample.append(events.drop(["user_id", "item_id"]).filter(random.random(len(events)) < rate))
         if sum(map(len, sample)) > _SAMPLE_SIZE:
             sample = [piece.filter(random.random(len(piece)) < 0.5) for piece in sample]
             rate /= 2
-        catalogue.add(events)
+        items.add(events)
         users.add(events)
     if not labels:
         raise UserError("The log holds no events.")
     _, domains_of_user = np.unique(users.result()["user_hash"].to_numpy(), return_counts=True)
     return Survey(
         labels=labels,
-        first_event=min(times),
-        last_event=max(times),
+        first_events=first_events,
+        last_event=last_event,
         sample=pa.concat_tables(sample),
-        catalogue=catalogue.result(),
+        items=dict(row.values() for row in pc.value_counts(items.result()["domain"]).to_pylist()),
         users=len(domains_of_user),
         shared_users=int(np.sum(domains_of_user > 1)),
     )

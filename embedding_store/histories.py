@@ -6,14 +6,14 @@ They live outside the versions, so that they can be fresher than the model.
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from a2dcdr.errors import UserError
+from a2dcdr.errors import StoreError
 
 FORMAT = 1
 
@@ -39,7 +39,7 @@ class Histories:
 
         All of a user's events must be in one table.
         """
-        with closing(self._connect("rwc")) as database:
+        with self._reporting(), closing(self._connect("rwc")) as database:
             database.execute("PRAGMA journal_mode = WAL")  # Readers do not wait for this writer.
             database.execute(f"PRAGMA user_version = {FORMAT}")
             database.execute(_CREATE)
@@ -50,32 +50,42 @@ class Histories:
                         "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", rows
                     )
                     database.executemany(_TRIM, sorted({(*row[:2], limit) for row in rows}))
+            # A file in WAL mode cannot be read on a read-only disk. While a server has it open, the
+            # mode cannot change, and need not.
+            with suppress(sqlite3.OperationalError):
+                database.execute("PRAGMA busy_timeout = 0")
+                database.execute("PRAGMA journal_mode = DELETE")
 
     def read(self, user_id: bytes, features: Sequence[str]) -> list[tuple[Any, ...]]:
         """The user's events as (timestamp, domain, item_id, label, *features), with UTF-8 text."""
-        if not hasattr(self._readers, "database"):
-            self._readers.database = self._connect("ro")
-            self._readers.database.text_factory = bytes
-        rows = self._readers.database.execute(
-            """SELECT timestamp, domain, item_id, label, features FROM events
-            WHERE user_id = CAST(? AS TEXT)""",
-            [user_id],
-        ).fetchall()
+        with self._reporting():
+            if not hasattr(self._readers, "database"):
+                self._readers.database = self._connect("ro")
+                self._readers.database.text_factory = bytes
+            rows = self._readers.database.execute(
+                """SELECT timestamp, domain, item_id, label, features FROM events
+                WHERE user_id = CAST(? AS TEXT)""",
+                [user_id],
+            ).fetchall()
         values = json.loads(b"[%b]" % b",".join(row[4] for row in rows))
         return [
             (*row[:4], *[known[name].encode() for name in features])
             for row, known in zip(rows, values, strict=True)
         ]
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            uri = f"{self._path.resolve().as_uri()}?mode={mode}"
-            database = sqlite3.connect(uri, uri=True, timeout=60)
-            [found] = database.execute("PRAGMA user_version").fetchone()
+            yield
         except sqlite3.Error as error:
-            raise UserError(f"{self._path} cannot be opened: {error}.") from None
+            raise StoreError(f"{self._path} cannot be used: {error}.") from None
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self._path.resolve().as_uri()}?mode={mode}"
+        database = sqlite3.connect(uri, uri=True, timeout=60)
+        [found] = database.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
-            raise UserError(f"{self._path} has format {found}, which needs a newer a2dcdr.")
+            raise StoreError(f"{self._path} has format {found}, which needs a newer a2dcdr.")
         return database
 
 

@@ -70,7 +70,7 @@ class Root:
             manifest = json.loads(self._manifest.read_bytes())
         except ValueError as error:
             raise UserError(f"{self._manifest} is damaged: {error}.") from None
-        if manifest.get("format") != FORMAT:
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise UserError(f"{self._manifest} was written by a newer a2dcdr or another program.")
         return manifest
 
@@ -86,8 +86,10 @@ class Root:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Keeps other writers out. The system frees the lock if its process dies."""
+        if self.path.is_file():
+            raise UserError(f"The root must be a folder, but {self.path} is a file.")
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / "lock").open("w") as file:
+        with (self.path / ".a2dcdr-lock").open("w") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -103,7 +105,7 @@ class Root:
         manifest = self.status()
         used = [int(path.name) for path in self.path.glob("versions/*") if path.name.isdecimal()]
         number = max(used, default=0) + 1
-        target, staging = self.version(number), self.path / "staging"
+        target, staging = self.version(number), self.path / ".a2dcdr-staging"
         for source, place in [(model.folder, target.folder), (model.dense, target.dense)]:
             shutil.rmtree(staging, ignore_errors=True)
             shutil.copytree(source, staging)

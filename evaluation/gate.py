@@ -1,5 +1,6 @@
 """The gate: whether a new model may replace the serving one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,15 +22,16 @@ class Verdict:
     reason: str
 
 
-def judge(candidate: pa.Table, serving: pa.Table | None, settings: GateSettings) -> Verdict:
+def judge(
+    candidate: pa.Table, serving: pa.Table | None, domains: Sequence[str], settings: GateSettings
+) -> Verdict:
     """Takes both models' predictions for the same held-out events, in the same order."""
     rivals = {} if serving is None else by_domain(serving)
-    passes, failures, unjudged = [], [], []
+    passes, failures = {}, []
     for name, predictions in by_domain(candidate).items():
         event, label, ctr = Impressions.of(predictions)
         rarer_class = min(label.sum(), len(label) - label.sum())
         if len(predictions) < settings.min_events or rarer_class < _MIN_OF_EACH_CLASS:
-            unjudged.append(f"{name} has too few held-out events to judge")
             continue
         users = codes(predictions["user_id"])[event]
         auc, influence = auc_with_influence(label, ctr)
@@ -44,7 +46,7 @@ def judge(candidate: pa.Table, serving: pa.Table | None, settings: GateSettings)
             noise = _MARGIN * standard_error(influence - rival_influence, users)
             if auc < rival - settings.tolerance - noise:
                 failures.append(f"{finding} is below the serving model's {rival:.4f}")
-        passes.append(finding)
+        passes[name] = finding
     if failures:
         return Verdict("refused", False, "; ".join(failures))
     if not passes:
@@ -53,4 +55,5 @@ def judge(candidate: pa.Table, serving: pa.Table | None, settings: GateSettings)
             f"{settings.min_events:,}, with {_MIN_OF_EACH_CLASS} clicks and as many skips"
         )
         return Verdict("too_few_events", serving is None, reason)
-    return Verdict("passed", True, "; ".join(passes + unjudged))
+    findings = (passes.get(name, f"too few held-out events to judge {name}") for name in domains)
+    return Verdict("passed", True, "; ".join(findings))

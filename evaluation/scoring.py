@@ -7,6 +7,7 @@ one of those items. These three are NaN for other events.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from a2dcdr.evaluation.metrics import ranks
 from a2dcdr.model.batches import Batch, KeyedTimelines, make_batch
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.features import text_columns
-from a2dcdr.model.items import items_of
+from a2dcdr.model.items import items_of, with_known_features
 from a2dcdr.model.row_index import RowIndex
 from a2dcdr.model.version import Version
 
@@ -44,11 +45,12 @@ class Scorer:
     ) -> None:
         self._schema = description.events
         self._history_limit = description.settings.model.history_limit
-        self._index, self._counts, self._predict = index, counts, predict
+        self._index, self._counts, self._items, self._predict = index, counts, items, predict
         self._pools = {domain: items_of(items, domain) for domain in self._schema.without_skips}
 
     def score(self, timelines: KeyedTimelines) -> pa.Table:
-        random = np.random.default_rng(0)
+        keys = with_known_features(self._items, self._schema, timelines.keys, timelines.domain)
+        timelines, random = replace(timelines, keys=keys), np.random.default_rng(0)
         batches = [self._score_batch(group, random) for group in timelines.groups(_BATCH_EVENTS)]
         return pa.table(
             {

@@ -1,12 +1,14 @@
 """The random choices of a training step: negatives, hidden ids, and the positions to regularise."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from a2dcdr.data_tools.ragged import Array, to_offsets
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.model.batches import KeyedTimelines, make_batch
 from a2dcdr.model.description import ModelDescription
-from a2dcdr.model.items import items_of
+from a2dcdr.model.items import items_of, with_known_features
 from a2dcdr.model.objective import Step
 from a2dcdr.model.working_set import WorkingSet
 
@@ -21,7 +23,7 @@ class Sampler:
     def __init__(self, description: ModelDescription, working: WorkingSet, items: Table) -> None:
         schema, training = description.events, description.settings.training
         self._history_limit = description.settings.model.history_limit
-        self._index = working.index
+        self._schema, self._index, self._items = schema, working.index, items
         any_skips = any(domain.has_skips for domain in schema.domains)
         self._evidence = np.full(
             len(working.counts), 1 if any_skips else _CHOICE_EVIDENCE, np.float32
@@ -54,7 +56,9 @@ class Sampler:
             drawn = np.searchsorted(cumulative[:-1], random.random(self._shape[1]))
             negatives[domain] = self._hide_rare(pool[drawn], domain, random)
             oversampling[domain] = correction[drawn]
-        positions = self._index.positions(timelines.keys, timelines.domain)
+        keys = with_known_features(self._items, self._schema, timelines.keys, timelines.domain)
+        timelines = replace(timelines, keys=keys)
+        positions = self._index.positions(keys, timelines.domain)
         positions = self._hide_rare(positions, timelines.domain, random)
         rows, batch = make_batch(timelines, positions, negatives, self._history_limit)
         # Positions of one user are not independent samples, so each timeline gives only its last.

@@ -90,8 +90,10 @@ def _fill(request: PredictRequest, name: str, values: Sequence[Any], shape: list
     if name in ("timestamp", "history_timestamp", "history_label"):
         tensor.dtype = tf.int64.as_datatype_enum
         try:
+            if any(int(value) != float(value) for value in values):
+                raise ValueError
             tensor.int64_val.extend(map(int, values))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise UserError(f"{name}: expected a whole number in every value.") from None
     else:
         tensor.dtype = tf.string.as_datatype_enum

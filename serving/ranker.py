@@ -11,6 +11,7 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import unknown_domain
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
+from a2dcdr.model.items import with_known_features
 from a2dcdr.model.signatures import RANK, warm_up_requests
 from a2dcdr.model.version import Version
 
@@ -28,6 +29,7 @@ class Ranker:
         self._domains = {name.encode(): i for i, name in enumerate(self.schema.domain_names)}
         self._features = [feature.name for feature in self.schema.features]
         self._limit = version.description.settings.model.history_limit
+        self._histories.read(b"", [])  # A damaged store should stop the start, not each request.
         for signature, inputs in warm_up_requests(version.description):
             version.dense.run(signature, inputs)
 
@@ -71,13 +73,12 @@ class Ranker:
         except tf.errors.InvalidArgumentError:
             numeric = " and ".join(feature.name for feature in schema.features if feature.numeric)
             raise UserError(f'Expected a number or "" in each value of {numeric}.') from None
-        self._fill_last_known(keys[candidates], [f in request for f in schema.item_fields])
-        if "history_item_id" in request:
-            given = [f"history_{field}" in request for field in schema.item_fields]
-            self._fill_last_known(keys[: len(events)], given)
 
-        index, split = self._version.index, len(schema.item_fields)
         filled = np.arange(limit) < lengths[:, None]
+        past_domain = np.nonzero(filled)[0]
+        past_keys = self._completed(keys[: len(events)], past_domain, request, "history_")
+        index, split = self._version.index, len(schema.item_fields)
+        item_keys = self._completed(keys[candidates, :split], domain, request, "")
 
         def padded(values: Array, dtype: type) -> Array:
             block: Array = np.zeros((*filled.shape, *values.shape[1:]), dtype)
@@ -85,16 +86,15 @@ class Ranker:
             return block
 
         rows = index.table.values
-        past_rows = index.positions(keys[: len(events)], np.nonzero(filled)[0])
         return {
             "domain": np.array(domain, np.int32),
             "timestamp": np.array(now, np.int64),
             "context_rows": rows[index.positions(keys[-1:], domain)[0, split:]],
-            "item_rows": rows[index.positions(keys[candidates, :split], domain)],
-            "history_rows": padded(rows[past_rows], np.float32),
+            "item_rows": rows[index.positions(item_keys, domain)],
+            "history_rows": padded(rows[index.positions(past_keys, past_domain)], np.float32),
             "context_keys": keys[-1, split:],
-            "item_keys": keys[candidates, :split],
-            "history_keys": padded(keys[: len(events)], np.int64),
+            "item_keys": item_keys,
+            "history_keys": padded(past_keys, np.int64),
             "history_label": padded(past["label"], np.int32),
             "history_timestamp": padded(past["timestamp"], np.int64),
             "history_length": lengths,
@@ -128,11 +128,11 @@ class Ranker:
             raise unknown_domain(name.decode(errors="replace"), self.schema.domain_names)
         return self._domains[name]
 
-    def _fill_last_known(self, keys: Array, given: list[bool]) -> None:
-        """Sets, in place, the item features that the request did not give."""
-        if all(given):
-            return
-        positions, found = self._version.items.find(keys[:, 0])
-        known = self._version.items.values[positions]
-        fill = found[:, None] & ~np.array(given)
-        keys[:, : len(given)][fill] = known[fill]
+    def _completed(
+        self, keys: Array, domain: Array | int, request: Mapping[str, Any], prefix: str
+    ) -> Array:
+        """Adds the item features that the request left out. A stored history has its own."""
+        given = np.array([prefix + field in request for field in self.schema.item_fields])
+        return with_known_features(
+            self._version.items, self.schema, keys, domain, given[0] & ~given
+        )

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from a2dcdr.data_tools.logs import MAX_VALUE_BYTES
+from a2dcdr.data_tools.logs import MAX_VALUE_BYTES, NO_NUMBER, PADDING
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.errors import UserError
@@ -16,6 +16,8 @@ MAX_MESSAGE_BYTES = 16 << 20
 MAX_USERS = 256
 MAX_VALUES = 100_000  # in one tensor: candidates, or history events, over all the users
 
+_PADDING = PADDING.encode()
+_NO_NUMBER = {text.encode() for text in NO_NUMBER}
 _LATEST_TIME = 10**13
 _AXES = {"B": "users", "N": "candidates", "L": "history events"}
 _NUMBER_TYPES = {
@@ -26,7 +28,7 @@ _NUMBER_TYPES = {
 
 
 def decode(tensors: Mapping[str, TensorProto], schema: EventSchema) -> dict[str, Array]:
-    """Strings come back as object arrays of bytes, and numbers as int64."""
+    """Strings come back as object arrays of bytes, tidied as a log's are, and numbers as int64."""
     axes_of = dict.fromkeys(["user_id", "timestamp", *schema.context_fields], "B")
     axes_of |= dict.fromkeys(schema.item_fields, "BN")
     axes_of |= {f"history_{name}": "BL" for name in [*schema.fields, "timestamp", "label"]}
@@ -58,13 +60,17 @@ def decode(tensors: Mapping[str, TensorProto], schema: EventSchema) -> dict[str,
                 f"got the shape {shape}."
             )
         arrays[name] = (_numbers if name in _NUMBER_TYPES else _strings)(name, tensors[name], shape)
+    numeric = {feature.name for feature in schema.features if feature.numeric}
+    for name, values in arrays.items():
+        if name.removeprefix("history_") in numeric:
+            values.flat[:] = [b"" if text.lower() in _NO_NUMBER else text for text in values.flat]
     return arrays
 
 
 def _strings(name: str, tensor: TensorProto, shape: list[int]) -> Array:
-    if tensor.dtype != tf.string.as_datatype_enum:
-        raise UserError(f"{name}: expected a tensor of strings.")
-    values = tensor.string_val[:]
+    if tensor.dtype != tf.string.as_datatype_enum or tensor.tensor_content:
+        raise UserError(f"{name}: expected a tensor of strings, in string_val.")
+    values = [value.strip(_PADDING) for value in tensor.string_val]
     missing = math.prod(shape) - len(values)
     if missing < 0:
         raise UserError(f"{name}: {len(values):,} values do not fit the shape {shape}.")
@@ -83,7 +89,11 @@ def _numbers(name: str, tensor: TensorProto, shape: list[int]) -> Array:
         raise UserError(f"{name}: the values do not fit the shape {shape}.") from None
     if name == "history_label":
         return np.where(np.isin(values, (0, 1)), values, -1).astype(np.int64)
-    odd = (values < 0) | (values > _LATEST_TIME) | ((values >= 10**9) & (values < 10**10))
+    odd = (
+        (values < int(name == "timestamp"))
+        | (values > _LATEST_TIME)
+        | ((values >= 10**9) & (values < 10**10))
+    )
     if odd.any():  # The last range is January 1970 in milliseconds, but the present in seconds.
         raise UserError(f"{name}: expected Unix milliseconds, got {values[odd][0]}.")
     return values.astype(np.int64)

@@ -1,5 +1,6 @@
 """`tensorflow.serving.PredictionService` over a `Ranker`, with TF Serving's status codes."""
 
+import logging
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,12 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_service_pb2_grpc
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
-from a2dcdr.errors import UserError
+from a2dcdr.errors import StoreError, UserError
 from a2dcdr.model.signatures import MODEL_NAME, RANK
 from a2dcdr.serving.ranker import Ranker
 from a2dcdr.serving.request import MAX_MESSAGE_BYTES, decode
+
+logger = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
 
@@ -38,6 +41,9 @@ class PredictionService(prediction_service_pb2_grpc.PredictionServiceServicer):
             context.abort(status.INVALID_ARGUMENT, "The only output is ctr.")
         try:
             ctr = ranker.score(decode(request.inputs, ranker.schema))
+        except StoreError as error:
+            logger.error("%s", error)
+            context.abort(status.UNAVAILABLE, "The stored histories cannot be read.")
         except UserError as error:
             context.abort(status.INVALID_ARGUMENT, str(error))
 

@@ -25,7 +25,7 @@ class Checkpoint:
     """A root has one. Only a run of the same events and settings takes it up."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
-        self._path = folder / "checkpoint.npz"
+        self._path = folder / ".a2dcdr-checkpoint.npz"
         run = [FORMAT, plan.description.model_dump_json(), sorted(log.sha256 for log in plan.logs)]
         self.run = hashlib.sha256(str(run).encode()).hexdigest()[:16]
 

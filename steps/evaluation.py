@@ -11,16 +11,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from a2dcdr.data_tools.logs import NUMBER, LogFormat, log_paths, read_events
-from a2dcdr.data_tools.schema import EVENT_COLUMNS
+from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
 from a2dcdr.data_tools.shards import regroup
 from a2dcdr.data_tools.timelines import cut, in_order
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.report import report
 from a2dcdr.evaluation.scoring import VersionScorer
-from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.version import Version
 from a2dcdr.progress import track
+from a2dcdr.settings import Columns
 from a2dcdr.steps.plan import Ledger
 from a2dcdr.times import to_iso, to_milliseconds, to_moment
 
@@ -32,10 +32,12 @@ def evaluate(
     root: str | Path,
     since: str | date | None = None,
     predictions: str | Path | None = None,
+    columns: Columns | None = None,
 ) -> dict[str, Any]:
     """Scores each event from `since` on, from its user's earlier events in the logs.
 
     Returns the metrics, overall and by domain, and writes each event's score to `predictions`.
+    `columns` replaces the names that the model's own logs had.
     """
     paths, store = log_paths(logs), Root(root)
     if predictions and any(Path(predictions).resolve() == path.resolve() for path in paths):
@@ -49,7 +51,11 @@ def evaluate(
 
     parts = []
     with tempfile.TemporaryDirectory() as scratch:
-        pieces = regroup(_read(paths, description), shards, Path(scratch))
+        pieces = regroup(
+            _read(paths, version.schema, columns or description.settings.columns),
+            shards,
+            Path(scratch),
+        )
         for shard in track(((shard, 1) for shard in pieces), "Scoring", shards):
             limit = description.settings.model.history_limit
             timelines = cut(in_order(shard, features), version.schema.domain_names, limit, start)
@@ -60,15 +66,13 @@ def evaluate(
     scored = pa.concat_tables(parts)
     if predictions:
         _write(scored, Path(predictions))
-    learned = Ledger.model_validate_json(store.version(number).ledger.read_bytes())
-    times = scored["timestamp"].to_numpy()
-    seen = int(((times >= learned.first_event) & (times < learned.eval_since)).sum())
+    seen = int(Ledger.of(store.version(number)).covers(scored).sum())
     return {"version": number, **report(scored), "events_in_training_period": seen}
 
 
-def _read(paths: Sequence[Path], description: ModelDescription) -> Iterator[pa.Table]:
-    log_format = LogFormat.of(description.events, description.settings.columns)
-    with_skips = {domain.name for domain in description.events.domains if domain.has_skips}
+def _read(paths: Sequence[Path], schema: EventSchema, columns: Columns) -> Iterator[pa.Table]:
+    log_format = LogFormat.of(schema, columns)
+    with_skips = {domain.name for domain in schema.domains if domain.has_skips}
     for path in paths:
         for events in read_events(path, log_format):
             unlabelled = events["domain"].filter(events["label"].is_null()).unique().to_pylist()

@@ -11,6 +11,7 @@ from a2dcdr.evaluation.gate import judge
 from a2dcdr.evaluation.report import report
 from a2dcdr.evaluation.scoring import VersionScorer
 from a2dcdr.model.version import Version
+from a2dcdr.steps.plan import Ledger
 
 
 def judgement(
@@ -23,5 +24,10 @@ def judgement(
         scorers.append(VersionScorer(Version(root.version(serving)), new.items))
     scored = [[scorer.score(timelines) for scorer in scorers] for timelines in held_out]
     ours, *theirs = map(pa.concat_tables, zip(*scored, strict=True))
-    verdict = judge(ours, theirs[0] if theirs else None, new.description.settings.gate)
+    judged, rival = ours, None
+    if serving:
+        # On events that it trained on, the serving model would look better than it is.
+        fair = ~Ledger.of(root.version(serving)).covers(ours)
+        judged, rival = ours.filter(fair), theirs[0].filter(fair)
+    verdict = judge(judged, rival, new.schema.domain_names, new.description.settings.gate)
     return {"gate": asdict(verdict), "metrics": report(ours)}, ours

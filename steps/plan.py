@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from a2dcdr.data_tools.catalogue import make_catalogue
 from a2dcdr.data_tools.logs import LogFormat, read_events
+from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
 from a2dcdr.data_tools.survey import Survey, survey
 from a2dcdr.data_tools.timelines import cut, in_order, latest
-from a2dcdr.embedding_store.root import Root
+from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.progress import track
@@ -39,6 +41,15 @@ class Ledger(BaseModel, frozen=True):
     logs: tuple[LogFile, ...]
     first_event: int
     eval_since: int
+
+    @classmethod
+    def of(cls, version: VersionFiles) -> "Ledger":
+        return cls.model_validate_json(version.ledger.read_bytes())
+
+    def covers(self, events: pa.Table) -> Array:
+        """Marks the events of the period that was trained on."""
+        times = events["timestamp"].to_numpy()
+        return (times >= self.first_event) & (times < self.eval_since)
 
 
 class Plan(Ledger, frozen=True):
@@ -80,20 +91,25 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
     serving = root.status()["serving"]
     frozen = serving and ModelDescription.read(root.version(serving).description)
     names = [*settings.item_features, *settings.context_features]
-    log_format = LogFormat(settings.columns, names, settings.numeric_features)
-    tables = ((events, len(events)) for log in logs for events in read_events(log, log_format))
-    found = survey(track(tables, "Reading", None), settings.item_features)
+    found = survey(_read(logs, LogFormat(settings.columns, names, settings.numeric_features)))
 
     eval_since = _eval_since(found, settings)
     schema = _schema(found, settings, eval_since)
     if frozen:
         schema = _continued(frozen, schema, settings, root)
+    for name, first in found.first_events.items():
+        if first >= eval_since:
+            raise UserError(
+                f'Domain "{name}" has no events to train on: they start at {to_iso(first)}, and '
+                f"those from {to_iso(eval_since)} on are held out. Set a later --eval-since."
+            )
     _tell(schema)
     if not found.shared_users:
         logger.warning("No user is in both domains, so nothing can transfer. Check the user ids.")
 
     folder.mkdir(parents=True, exist_ok=True)
-    pq.write_table(found.catalogue_of(schema), folder / "catalogue.parquet")
+    tables = _read(logs, LogFormat.of(schema, settings.columns))
+    pq.write_table(make_catalogue(tables, schema, eval_since), folder / "catalogue.parquet")
     longest_gap = min(eval_since, found.last_event) - found.first_event
     return Plan(
         description=ModelDescription(
@@ -112,11 +128,14 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
     )
 
 
+def _read(logs: Sequence[Path], log_format: LogFormat) -> Iterator[pa.Table]:
+    tables = ((events, len(events)) for log in logs for events in read_events(log, log_format))
+    return track(tables, "Reading", None)
+
+
 def _check_feature_names(settings: Settings) -> None:
     names = [*settings.item_features, *settings.context_features]
-    taken = {
-        name.casefold() for name in (*_RESERVED, *settings.columns.model_dump().values()) if name
-    }
+    taken = set(_RESERVED)
     for name in names:
         if name.casefold() in taken or name.startswith("history_"):
             raise UserError(f"{name} cannot be a feature: that name has another use already.")
@@ -165,8 +184,8 @@ def _continued(
         "the domains with skips": tuple(
             [domain.name for domain in each.domains if domain.has_skips] for each in (old, schema)
         ),
-        "item_features": (old.item_fields[1:], schema.item_fields[1:]),
-        "context_features": (old.context_fields[1:], schema.context_fields[1:]),
+        "item_features": (sorted(old.item_fields[1:]), sorted(schema.item_fields[1:])),
+        "context_features": (sorted(old.context_fields[1:]), sorted(schema.context_fields[1:])),
         "model.width": (serving.settings.model.width, settings.model.width),
         "model.history_limit": (serving.settings.model.history_limit, settings.model.history_limit),
     }

@@ -13,7 +13,6 @@ from tfx.types.standard_artifacts import PushedModel
 
 from a2dcdr.data_tools.logs import log_paths
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.errors import UserError
 from a2dcdr.settings import Settings
 from a2dcdr.steps.publishing import Outcome
 from a2dcdr.tfx_pipeline.artifacts import OUTCOME_FILE
@@ -28,10 +27,7 @@ def run(
     """Does what `fit` does as a TFX pipeline, with artifacts and metadata in `root/pipeline`."""
     pipeline = create_pipeline(log_paths(logs), Path(root), settings or Settings())
     with Root(root).lock(), _announcing_components():
-        try:
-            LocalDagRunner().run(pipeline)
-        except UserError as error:
-            raise UserError(str(error).partition(" [while running")[0]) from None  # Beam's suffix
+        LocalDagRunner().run(pipeline)
         with Metadata(pipeline.metadata_connection_config) as metadata:
             pushes = metadata.store.get_artifacts_by_type(PushedModel.TYPE_NAME)
         newest = max(pushes, key=lambda artifact: artifact.id)

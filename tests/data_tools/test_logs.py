@@ -82,6 +82,8 @@ def test_columns_can_be_named_and_the_label_left_out(tmp_path):
         (CLEAN.replace(",0\n", ",maybe\n"), 'data row 2: expected a label of 0 or 1, got "maybe"'),
         (CLEAN.replace("1651708801000", "01/02/2024"), 'data row 2: expected Unix time.*"01/02'),
         (CLEAN.replace("1651708801000", "1.65171E+12"), "data row 2: expected Unix time"),
+        (CLEAN.replace("1651708801000", "45658.0005"), "data row 2: expected Unix time"),
+        (CLEAN.encode("utf-16"), "(?i)utf-8"),
         (CLEAN.replace("bob", ""), "data row 2: expected 1 to 1024 bytes in user_id"),
         (CLEAN.replace("bob", "b" * 2000), "data row 2: expected 1 to 1024 bytes in user_id"),
         (CLEAN.replace("item_id", "sku"), "no column item_id.*columns.item_id"),
@@ -109,3 +111,22 @@ def test_a_decimal_comma_is_read_unless_it_could_separate_thousands(tmp_path):
     assert read(tmp_path, text, **price)["price"] == ["17.64", "0.125"]
     with pytest.raises(UserError, match='data row 1: expected a number in price, got "1,764"'):
         read(tmp_path, text.replace("17,64", "1,764"), **price)
+
+
+def test_a_column_named_like_one_of_the_readers_own_changes_nothing(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text(f"{HEADER},value_0,text_1\nann,7,video,1,1,a,\nann,7,video,2,1,b,\n")
+    assert len(read_table(path)["user_hash"].unique()) == 1
+
+
+def test_the_label_cannot_be_a_feature_under_another_name(tmp_path):
+    with pytest.raises(UserError, match="is_click is the label"):
+        read(tmp_path, CLEAN.replace("label", "is_click"), features=["is_click"])
+
+
+def test_a_column_that_may_be_the_label_is_asked_about(tmp_path):
+    text = CLEAN.replace("label", "was_clicked")
+    with pytest.raises(UserError, match=r"columns\.label=was_clicked"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, columns=Columns(label="was_clicked"))["label"] == [1, 0]
+    assert read(tmp_path, text, columns=Columns(label=""))["label"] == [None, None]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from a2dcdr import simulate
+from a2dcdr import UserError, simulate
 from a2dcdr.data_tools.survey import survey
 from tests.fixtures import read_table
 
@@ -23,6 +23,13 @@ def test_taste_for_a_topic_carries_across_domains(log):
 @pytest.mark.parametrize("overlap", [0, 0.5, 1])
 def test_overlap_is_the_share_of_users_in_both_domains(tmp_path, overlap):
     count = simulate(tmp_path / "log.csv", users=400, days=20, overlap=overlap)
-    summary = survey([read_table(tmp_path / "log.csv")], []).summary()
+    summary = survey([read_table(tmp_path / "log.csv")]).summary()
     assert summary["events"] == count
     assert summary["shared_users"] / summary["users"] == pytest.approx(overlap, abs=0.06)
+
+
+def test_only_a_simulated_log_is_overwritten(tmp_path):
+    assert simulate(tmp_path / "log.csv", users=5) < simulate(tmp_path / "log.csv", users=50)
+    (tmp_path / "mine.csv").write_text("user_id,item_id")
+    with pytest.raises(UserError, match="not a simulated log"):
+        simulate(tmp_path / "mine.csv", users=5)

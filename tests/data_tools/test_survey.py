@@ -20,7 +20,7 @@ def events(count=400, **columns):
 
 
 def test_each_domain_has_its_own_objective():
-    assert [(d.name, d.has_skips) for d in survey([events()], []).domains()] == [
+    assert [(d.name, d.has_skips) for d in survey([events()]).domains()] == [
         ("a", True),
         ("b", False),
     ]
@@ -37,7 +37,7 @@ def test_each_domain_has_its_own_objective():
 )
 def test_a_log_that_cannot_be_learned_from_is_refused(columns, message):
     with pytest.raises(UserError, match=message):
-        survey([events(4, **columns)], []).domains()
+        survey([events(4, **columns)]).domains()
 
 
 @pytest.mark.parametrize(
@@ -53,27 +53,18 @@ def test_a_log_that_cannot_be_learned_from_is_refused(columns, message):
     ],
 )
 def test_a_features_kind_is_guessed_from_its_values(name, values, numeric):
-    assert survey([events(**{name: values})], []).feature(name, None, 400).numeric == numeric
+    assert survey([events(**{name: values})]).feature(name, None, 400).numeric == numeric
 
 
 def test_buckets_are_learned_from_training_events_only():
-    found = survey([events(size=[str(i) for i in range(400)])], [])
+    found = survey([events(size=[str(i) for i in range(400)])])
     assert 190 < max(found.feature("size", True, until=200).boundaries) < 200
-
-
-def test_the_catalogue_keeps_each_items_newest_features():
-    table = events(8, price=[str(i) for i in range(8)])
-    catalogue = survey([table[4:], table[:2], table[2:4]], ["price"]).catalogue
-    assert catalogue.select(["domain", "price"]).to_pydict() == {
-        "domain": ["b", "a"],
-        "price": ["7", "6"],
-    }
 
 
 def test_a_large_log_is_split_from_a_bounded_even_sample(monkeypatch):
     monkeypatch.setattr(surveying, "_SAMPLE_SIZE", 5000)
     table = events(40_000)
-    found = survey([table[i : i + 2000] for i in range(0, 40_000, 2000)], [])
+    found = survey([table[i : i + 2000] for i in range(0, 40_000, 2000)])
     assert found.events == 40_000
     assert len(found.sample) <= 5000
     np.testing.assert_allclose(found.newest(0.1), 36_000, rtol=0.03)
@@ -81,10 +72,10 @@ def test_a_large_log_is_split_from_a_bounded_even_sample(monkeypatch):
 
 def test_commas_between_digits_are_not_guessed_at():
     with pytest.raises(UserError, match='"17,64", which may be numbers or lists'):
-        survey([events(price=["17,64", "3"] * 200)], []).feature("price", None, 400)
+        survey([events(price=["17,64", "3"] * 200)]).feature("price", None, 400)
 
 
 def test_a_log_of_dates_alone_cannot_teach_the_time_of_day():
     hourly, daily = (events(timestamp=np.arange(400) * 3_600_000 * hours) for hours in (1, 24))
-    assert survey([hourly], []).covers_the_clock()
-    assert not survey([daily], []).covers_the_clock()
+    assert survey([hourly]).covers_the_clock()
+    assert not survey([daily]).covers_the_clock()

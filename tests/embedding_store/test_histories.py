@@ -45,3 +45,10 @@ def test_an_interrupted_write_adds_nothing(histories):
     with pytest.raises(KeyboardInterrupt):
         histories.add(failing(), ["tag"], 4)
     assert len(times(histories)) == 3
+
+
+def test_a_reader_sees_a_later_write_and_an_idle_file_needs_no_side_files(histories, tmp_path):
+    assert [path.name for path in tmp_path.iterdir()] == ["h?.sqlite"]
+    assert len(times(histories)) == 3
+    histories.add([events([9])], ["tag"], 4)
+    assert len(times(histories)) == 4

@@ -1,8 +1,12 @@
 import numpy as np
 import pyarrow as pa
 
-from a2dcdr.evaluation.gate import judge
+from a2dcdr.evaluation import gate
 from a2dcdr.settings import GateSettings
+
+
+def judge(candidate, serving, settings, domains="ab"):
+    return gate.judge(candidate, serving, domains, settings)
 
 
 def predictions(skill_a, skill_b, events=4000, seed=0):
@@ -52,3 +56,10 @@ def test_too_few_events_never_replace_a_serving_model():
     first, later = (judge(few, serving, GateSettings()) for serving in (None, few))
     assert first.outcome == later.outcome == "too_few_events"
     assert (first.publish, later.publish) == (True, False)
+
+
+def test_a_domain_without_held_out_events_is_named():
+    assert (
+        "too few held-out events to judge c"
+        in judge(predictions(1, 1), None, GateSettings(), "abc").reason
+    )

@@ -10,8 +10,10 @@ from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import make_batch
 from a2dcdr.model.trainer import Trainer
 from a2dcdr.model.version import Version
+from a2dcdr.serving.ranker import Ranker
+from a2dcdr.serving.server import listening
 from a2dcdr.steps.in_process import keyed
-from tests.fixtures import read_rows, read_table, write_rows
+from tests.fixtures import read_rows, read_table, settings, write_rows
 
 FEATURES = ["topic", "price", "device"]
 
@@ -29,6 +31,19 @@ def events(log):
             row["item_id"] = f"new{i}"
     unique = {identity(row): row for row in rows}
     return list(unique.values())
+
+
+def ask(client, event, history):
+    [ctr] = client.score(
+        event["user_id"],
+        event["domain"],
+        [event["item_id"]],
+        timestamp=event["timestamp"],
+        context={"device": event["device"]},
+        item_features={name: [event[name]] for name in ("topic", "price")},
+        history=history,
+    )
+    return ctr
 
 
 def identity(row):
@@ -65,15 +80,7 @@ def test_trainings_forward_pass_agrees_with_evaluate(events, evaluated, root, tm
 def test_grpc_agrees_with_evaluate_given_the_users_whole_log(events, evaluated, client):
     shuffled = list(np.random.default_rng(0).permutation(events))
     for event in events:
-        [ctr] = client.score(
-            event["user_id"],
-            event["domain"],
-            [event["item_id"]],
-            timestamp=event["timestamp"],
-            context={"device": event["device"]},
-            item_features={name: [event[name]] for name in ("topic", "price")},
-            history=[row for row in shuffled if row["user_id"] == event["user_id"]],
-        )
+        ctr = ask(client, event, [row for row in shuffled if row["user_id"] == event["user_id"]])
         assert ctr == pytest.approx(evaluated[identity(event)], abs=1e-5)
 
 
@@ -89,3 +96,17 @@ def test_stored_histories_and_item_features_agree_with_evaluate(log, root, clien
             row["user_id"], row["domain"], [row["item_id"]], timestamp=now, context=context
         )
         assert scores == [pytest.approx(row["ctr"], abs=1e-5)]
+
+
+def test_a_domain_without_skips_scores_the_same_over_grpc(log, tmp_path):
+    rows = [row for row in read_rows(log) if row["label"] or row["domain"] == "video"][:5000]
+    a2dcdr.fit(write_rows(tmp_path / "log.csv", rows), tmp_path, settings(gate__min_auc=0))
+    user = [row | {"user_id": "u", "price": str(i)} for i, row in enumerate(rows[:40])]
+    for row in user[::5]:
+        row["item_id"] += "new"
+    a2dcdr.evaluate(write_rows(tmp_path / "u.csv", user), tmp_path, None, tmp_path / "ctr.csv")
+    with listening(Ranker(Root(tmp_path)), "127.0.0.1", 0) as at, a2dcdr.Client(at) as client:
+        scores = [ask(client, event, user) for event in user]
+    np.testing.assert_allclose(
+        scores, [r["ctr"] for r in read_rows(tmp_path / "ctr.csv")], atol=1e-5
+    )

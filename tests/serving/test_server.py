@@ -1,5 +1,7 @@
 """The service as a stock TF Serving client sees it."""
 
+import shutil
+
 import grpc
 import numpy as np
 import pytest
@@ -7,7 +9,9 @@ import tensorflow as tf
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from a2dcdr import UserError
+from a2dcdr import Client, UserError
+from a2dcdr.embedding_store.root import Root
+from a2dcdr.serving.ranker import Ranker
 from a2dcdr.serving.server import listening
 
 NOW = 1_736_600_000_000
@@ -132,6 +136,25 @@ def test_the_client_ranks_best_first_and_names_a_mistake(client):
     ranking = client.rank("u1", "video", items, timestamp=NOW)
     assert dict(ranking) == dict(zip(items, scores, strict=True))
     assert [ctr for _, ctr in ranking] == sorted(scores, reverse=True)
-    assert client.score("u1", "video", items, history=[]) == client.score("new", "video", items)
+    stranger = client.score("new", "video", items, timestamp=NOW)
+    assert client.score("u1", "video", items, timestamp=NOW, history=[]) == stranger
     with pytest.raises(UserError, match='not "music"'):
         client.rank("u1", "music", items)
+
+
+def test_values_are_tidied_as_a_logs_are(predict):
+    tidy = predict(price=[["", "", "5"]])
+    untidy = predict(user_id=["u1 "], item_id=[[" v1", "v2", "v3"]], price=[["NA", "nan", " 5"]])
+    np.testing.assert_array_equal(untidy, tidy)
+
+
+def test_a_damaged_history_store_is_not_the_callers_mistake(root, tmp_path):
+    copy = Root(shutil.copytree(root, tmp_path / "root"))
+    ranker = Ranker(copy)
+    (copy.path / "histories.sqlite").unlink()
+    with listening(ranker, "127.0.0.1", 0) as address, Client(address) as client:
+        with pytest.raises(grpc.RpcError) as caught:
+            client.score("u1", "video", ["v1"])
+        assert caught.value.code().name == "UNAVAILABLE"
+    with pytest.raises(UserError, match=r"histories\.sqlite cannot be used"):
+        Ranker(Root(copy.path))

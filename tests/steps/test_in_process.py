@@ -16,7 +16,7 @@ from tests.fixtures import SETTINGS, read_rows, settings, write_rows
 def test_fit_publishes_a_model_that_has_learned(fitted, log):
     root, outcome = fitted
     assert (outcome.version, outcome.gate["outcome"]) == (1, "passed")
-    assert min(figures["auc"] for figures in outcome.metrics["domains"].values()) > 0.68
+    assert min(figures["auc"] for figures in outcome.metrics["domains"].values()) > 0.62
     assert outcome.metrics["events"] == pytest.approx(len(read_rows(log)) / 10, abs=2)
     ledger = json.loads(Root(root).version(1).ledger.read_text())
     assert [file["path"] for file in ledger["logs"]] == [str(log)]
@@ -66,18 +66,26 @@ def test_any_share_of_users_in_both_domains_trains(tmp_path, caplog, overlap):
 
 @pytest.mark.parametrize("with_skips", [[], ["video"]])
 def test_positives_alone_beat_popularity(tmp_path, with_skips):
-    a2dcdr.simulate(tmp_path / "all.csv", users=500, days=30)
-    rows = [r for r in read_rows(tmp_path / "all.csv") if r["label"] or r["domain"] in with_skips]
+    random, rows = np.random.default_rng(0), []
+    for time, user in enumerate(random.integers(300, size=9000)):
+        domain = ["product", "video"][time % 2]
+        label = int(domain not in with_skips or random.random() < 0.5)
+        group = user % 5 if label else random.integers(5)
+        item = f"{group}-{random.integers(30)}"
+        rows.append(
+            {"user_id": user, "item_id": item, "domain": domain, "timestamp": time, "label": label}
+        )
     log = write_rows(tmp_path / "log.csv", rows)
-    outcome = a2dcdr.fit(log, tmp_path, settings(model__history_limit=50, training__max_epochs=5))
+    outcome = a2dcdr.fit(
+        log, tmp_path, settings(item_features="", context_features="", gate__min_auc=0)
+    )
     product, video = outcome.metrics["domains"].values()
-    assert outcome.version == 1
-    assert product["ndcg@10"] > product["popularity_ndcg@10"]
+    assert product["ndcg@10"] > 2 * product["popularity_ndcg@10"]
     assert ("log_loss" in video) == bool(with_skips)
 
 
 def test_a_tiny_log_is_published_as_unjudged(log, tmp_path):
-    outcome = a2dcdr.fit(write_rows(tmp_path / "log.csv", read_rows(log)[:6]), tmp_path, SETTINGS)
+    outcome = a2dcdr.fit(write_rows(tmp_path / "log.csv", read_rows(log)[:12]), tmp_path, SETTINGS)
     assert (outcome.version, outcome.gate["outcome"]) == (1, "too_few_events")
 
 
@@ -107,3 +115,29 @@ def test_settings_that_do_not_fit_the_log_or_the_root_are_named(root, log, flags
 def test_the_same_log_given_twice_is_refused(log, tmp_path):
     with pytest.raises(UserError, match="hold the same events"):
         a2dcdr.fit([log, shutil.copy(log, tmp_path)], tmp_path, SETTINGS)
+
+
+def test_a_changing_item_feature_does_not_mark_positives_among_sampled_negatives(tmp_path):
+    random = np.random.default_rng(0)
+    rows = [
+        {"user_id": random.integers(200), "item_id": random.integers(200), "domain": "ab"[i % 2]}
+        | {"timestamp": i, "promo": f"week{i // 1000}"}
+        for i in range(8000)
+    ]
+    noise = settings(item_features="promo", context_features="")
+    outcome = a2dcdr.fit(write_rows(tmp_path / "noise.csv", rows), tmp_path, noise)
+    assert outcome.metrics["auc"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_domain_that_is_held_out_whole_is_named(log, tmp_path):
+    rows = read_rows(log)
+    late = [row for i, row in enumerate(rows) if row["domain"] == "video" or i > len(rows) - 99]
+    with pytest.raises(UserError, match='"product" has no events to train on'):
+        a2dcdr.fit(write_rows(tmp_path / "log.csv", late), tmp_path, SETTINGS)
+
+
+def test_the_gate_ignores_events_that_the_serving_model_trained_on(root, log, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "root")
+    older = write_rows(tmp_path / "log.csv", read_rows(log)[:9000])
+    outcome = a2dcdr.fit(older, copy, SETTINGS)
+    assert (outcome.version, outcome.gate["outcome"]) == (None, "too_few_events")

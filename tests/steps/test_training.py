@@ -27,7 +27,7 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(
     assert "Epoch 1" not in caplog.text
     resumed, unbroken = (Table.open(Root(path).version(1).rows) for path in (tmp_path, root))
     np.testing.assert_array_equal(resumed.values, unbroken.values)
-    assert not (tmp_path / "checkpoint.npz").exists()
+    assert not list(tmp_path.glob("*checkpoint*"))
 
 
 def test_tensorboard_gets_each_loss_term_and_the_validation_auc(root):

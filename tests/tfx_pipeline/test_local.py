@@ -83,7 +83,7 @@ def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp
     assert Root(tmp_path).status()["serving"] is None
 
 
-def test_a_mistake_found_inside_beam_is_still_one_sentence(log, tmp_path):
+def test_a_mistake_found_inside_the_pipeline_is_still_one_sentence(log, tmp_path):
     rows = read_rows(log)
     rows[4]["price"] = "cheap"
     with pytest.raises(a2dcdr.UserError, match=r'data row 5: .*"cheap".*=price\.$'):
