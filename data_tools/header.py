@@ -52,6 +52,6 @@ def match_header(
             if column not in matched.values() and _LIKE_A_LABEL.search(plain(column)):
                 raise UserError(
                     f"{path} has no column called label. If it is {column}, add --set "
-                    f'columns.label={column}. If every row is a positive, add --set columns.label=""'
+                    f'columns.label={column}. If all rows are positives, add --set columns.label=""'
                 )
     return matched
