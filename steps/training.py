@@ -8,6 +8,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -97,7 +98,18 @@ class Training:
         trainer.settle()
 
     def steps(self, epoch: int, until: int) -> Iterator[Step]:
-        """One epoch over the events before `until`, holding one chunk in memory at a time."""
+        """One epoch over the events before `until`, holding one chunk in memory at a time.
+
+        Each step is prepared on another thread while the one before it is taken.
+        """
+        steps = self._steps(epoch, until)
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(next, steps, None)
+            while step := coming.result():
+                coming = thread.submit(next, steps, None)
+                yield step
+
+    def _steps(self, epoch: int, until: int) -> Iterator[Step]:
         random = np.random.default_rng([self.settings.seed, epoch])
         for number in random.permutation(len(self.working.chunks)):
             chunk = read_chunk(self.working.chunks[number])
