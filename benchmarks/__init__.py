@@ -2,5 +2,11 @@
 
 import os
 
+from a2dcdr.threads import suit_small_machine
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("NO_GCE_CHECK", "true")
+
+# Our models get the threads that the command line gives them. The peers keep their own defaults.
+OUTSIDE_ENVIRONMENT = dict(os.environ)
+suit_small_machine()

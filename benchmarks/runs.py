@@ -14,6 +14,7 @@ import numpy as np
 
 import a2dcdr
 from a2dcdr.data_tools.ragged import Array
+from benchmarks import OUTSIDE_ENVIRONMENT
 
 
 def arguments(
@@ -38,7 +39,9 @@ def arguments(
 def timed(line: Sequence[object]) -> dict[str, float]:
     """Runs a command to its end, and gives its `seconds` and peak `gigabytes`."""
     start = time.perf_counter()
-    process = subprocess.Popen([str(part) for part in line], stdout=sys.stderr)
+    process = subprocess.Popen(
+        [str(part) for part in line], stdout=sys.stderr, env=OUTSIDE_ENVIRONMENT
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"This failed: {process.args}")

@@ -5,6 +5,7 @@ import typer
 
 from a2dcdr.cli import data, output, serving, training
 from a2dcdr.errors import UserError
+from a2dcdr.threads import suit_small_machine
 
 app = typer.Typer(
     help="Cross-domain click prediction: from two feeds' logs to a served model.",
@@ -30,6 +31,7 @@ def options(
     ] = False,
 ) -> None:
     output.set_up_logging(verbose)
+    suit_small_machine()
 
 
 def main() -> None:

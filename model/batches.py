@@ -15,7 +15,7 @@ import numpy as np
 from a2dcdr.data_tools.ragged import Array, begins_run, expand, run_start, to_offsets
 from a2dcdr.data_tools.timelines import reach
 
-_BLOCK = 32
+_BLOCK = 16
 _UNSCORED_COST = 0.25
 
 
