@@ -24,8 +24,6 @@ def match_header(
     path: Path, header: Sequence[str], columns: Columns, features: Sequence[str]
 ) -> dict[str, str | None]:
     """The file's column for each event column, then each feature. Only the label may have none."""
-    if "\0" in "".join(header):
-        raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
     matched: dict[str, str | None] = {}
     for name in (*EVENT_COLUMNS, *features):
         chosen = getattr(columns, name) if name in EVENT_COLUMNS else name

@@ -131,6 +131,8 @@ def _open(
     )
     delimiter, skip, header = next(headers, None) or dialect(0)
     names = ", ".join(f"{_literal(column['name'])}: 'VARCHAR'" for column in header)
+    if "\0" in names:
+        raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
     return database.sql(
         f"""FROM read_csv({source}, {options}, auto_detect = false, delim = {_literal(delimiter)},
         skip = {skip}, columns = {{{names}}})"""
