@@ -25,13 +25,12 @@ def inspect(
     logs: Logs, config: Config = None, overrides: Overrides = None, as_json: Json = False
 ) -> None:
     """Check a log's rows, and count its events, users and items."""
-    from a2dcdr.data_tools.logs import LogFormat, log_paths, read_events
+    from a2dcdr.data_tools.logs import LogFormat, log_paths, read_logs
     from a2dcdr.data_tools.survey import survey
     from a2dcdr.settings import Settings
 
     log_format = LogFormat(Settings.load(config, pairs(overrides)).columns)
-    tables = (events for path in log_paths(logs) for events in read_events(path, log_format))
-    summary = survey(tables).summary()
+    summary = survey(read_logs(log_paths(logs), log_format)).summary()
     if as_json:
         print_json(summary)
         return

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from a2dcdr.data_tools.header import column_advice, match_header, plain
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
 from a2dcdr.errors import UserError
+from a2dcdr.progress import track
 from a2dcdr.settings import Columns
 
 MAX_VALUE_BYTES = 1024
@@ -88,6 +89,12 @@ def log_paths(logs: str | Path | Sequence[str | Path]) -> list[Path]:
         if path.stat().st_size == 0:
             raise UserError(f"{path} is empty.")
     return paths
+
+
+def read_logs(paths: Iterable[Path], log_format: LogFormat) -> Iterator[pa.Table]:
+    """Every file's events in turn, with a progress bar."""
+    tables = ((events, len(events)) for path in paths for events in read_events(path, log_format))
+    return track(tables, "Reading", None)
 
 
 def read_events(path: Path, log_format: LogFormat) -> Iterator[pa.Table]:

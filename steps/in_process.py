@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import feather
 
-from a2dcdr.data_tools.logs import log_paths
+from a2dcdr.data_tools.logs import log_paths, read_logs
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.data_tools.shards import regroup
 from a2dcdr.data_tools.timelines import flatten
@@ -29,7 +29,7 @@ def fit(
     with store.lock(), tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         plan = make_plan(paths, store, settings or Settings(), scratch)
-        events = (table for path in paths for table in plan.read(path))
+        events = read_logs(paths, plan.log_format)
         for number, shard in enumerate(regroup(events, plan.shards, scratch)):
             for split, timelines in plan.timelines(shard).items():
                 feather.write_feather(

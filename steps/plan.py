@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from a2dcdr.data_tools.catalogue import make_catalogue
-from a2dcdr.data_tools.logs import LogFormat, read_events
+from a2dcdr.data_tools.logs import LogFormat, read_events, read_logs
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
 from a2dcdr.data_tools.survey import Survey, survey
@@ -18,7 +18,6 @@ from a2dcdr.data_tools.timelines import cut, in_order, latest
 from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
-from a2dcdr.progress import track
 from a2dcdr.settings import Settings
 from a2dcdr.times import to_iso, to_milliseconds
 
@@ -69,9 +68,12 @@ class Plan(Ledger, frozen=True):
     def shards(self) -> int:
         return -(-self.events // EVENTS_PER_SHARD)
 
+    @property
+    def log_format(self) -> LogFormat:
+        return LogFormat.of(self.description.events, self.description.settings.columns)
+
     def read(self, log: Path) -> Iterator[pa.Table]:
-        columns = self.description.settings.columns
-        return read_events(log, LogFormat.of(self.description.events, columns))
+        return read_events(log, self.log_format)
 
     def timelines(self, shard: Sequence[pa.Table]) -> dict[str, pa.RecordBatch]:
         """A shard's timelines: to train on, to evaluate, and each user's latest, to store."""
@@ -91,7 +93,7 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
     serving = root.status()["serving"]
     frozen = serving and ModelDescription.read(root.version(serving).description)
     names = [*settings.item_features, *settings.context_features]
-    found = survey(_read(logs, LogFormat(settings.columns, names, settings.numeric_features)))
+    found = survey(read_logs(logs, LogFormat(settings.columns, names, settings.numeric_features)))
 
     eval_since = _eval_since(found, settings)
     schema = _schema(found, settings, eval_since)
@@ -108,7 +110,7 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
         logger.warning("No user is in both domains, so nothing can transfer. Check the user ids.")
 
     folder.mkdir(parents=True, exist_ok=True)
-    tables = _read(logs, LogFormat.of(schema, settings.columns))
+    tables = read_logs(logs, LogFormat.of(schema, settings.columns))
     pq.write_table(make_catalogue(tables, schema, eval_since), folder / "catalogue.parquet")
     longest_gap = min(eval_since, found.last_event) - found.first_event
     return Plan(
@@ -126,11 +128,6 @@ def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path
         eval_since=eval_since,
         last_event=found.last_event,
     )
-
-
-def _read(logs: Sequence[Path], log_format: LogFormat) -> Iterator[pa.Table]:
-    tables = ((events, len(events)) for log in logs for events in read_events(log, log_format))
-    return track(tables, "Reading", None)
 
 
 def _check_feature_names(settings: Settings) -> None:

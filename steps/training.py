@@ -94,7 +94,8 @@ class Training:
             self._record(curves / "refit", epoch, {})
             progress.refitted = epoch
             checkpoint.save(progress, trainer.state())
-        self._calibrate()
+        if any(domain.has_skips for domain in self.plan.description.events.domains):
+            self._calibrate()
         trainer.settle()
 
     def steps(self, epoch: int, until: int) -> Iterator[Step]:
