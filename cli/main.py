@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from a2dcdr.cli import data, output, serving, training
+from a2dcdr.cli import data, evaluation, output, serving, training
 from a2dcdr.errors import UserError
 from a2dcdr.threads import suit_small_machine
 
@@ -18,7 +18,7 @@ app.command()(data.simulate)
 app.command()(data.inspect)
 app.command("run", help="Train, evaluate and publish a model, as a TFX pipeline.")(training.train)
 app.command("fit", help="Do what run does in one process, without TFX.")(training.train)
-app.command()(training.evaluate)
+app.command()(evaluation.evaluate)
 app.command()(training.status)
 app.command()(serving.serve)
 app.command()(serving.rank)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from a2dcdr.data_tools.schema import EVENT_COLUMNS
 from a2dcdr.errors import UserError
-from a2dcdr.settings import Columns
+from a2dcdr.log_settings import Columns
 
 _LABEL_SPELLINGS = ("label", "click", "clicked", "is_click", "is_clicked")
 _LIKE_A_LABEL = re.compile("click|label|^target$|^y$")

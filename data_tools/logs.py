@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from a2dcdr.data_tools.header import column_advice, match_header, plain
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
 from a2dcdr.errors import UserError
+from a2dcdr.log_settings import Columns
 from a2dcdr.progress import track
-from a2dcdr.settings import Columns
 
 MAX_VALUE_BYTES = 1024
 NUMBER = r"^[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?$"

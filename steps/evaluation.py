@@ -18,9 +18,9 @@ from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.report import report
 from a2dcdr.evaluation.scoring import VersionScorer
+from a2dcdr.log_settings import Columns
 from a2dcdr.model.version import Version
 from a2dcdr.progress import track
-from a2dcdr.settings import Columns
 from a2dcdr.steps.plan import Ledger
 from a2dcdr.times import to_iso, to_milliseconds, to_moment
 

@@ -3,11 +3,14 @@ from pathlib import Path
 
 from a2dcdr import Settings
 
-PAGE = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "settings.md").read_text(encoding="utf-8")
+LOG_SETTINGS = (DOCS / "data.md").read_text(encoding="utf-8").split("## Settings")[1]
 
 
 def test_the_settings_page_gives_every_setting_and_its_numeric_default():
-    rows = [line.split("|")[1:3] for line in PAGE.splitlines() if line.startswith("| `")]
+    lines = (PAGE + LOG_SETTINGS.split("\n## ")[0]).splitlines()
+    rows = [line.split("|")[1:3] for line in lines if line.startswith("| `")]
     listed = {name: text.strip() for names, text in rows for name in re.findall("`(.+?)`", names)}
     defaults = {}
     for name, value in Settings().model_dump().items():

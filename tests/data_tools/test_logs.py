@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from a2dcdr import UserError
-from a2dcdr.settings import Columns
+from a2dcdr.log_settings import Columns
 from tests.fixtures import read_table
 
 HEADER = "user_id,item_id,domain,timestamp,label"
