@@ -8,7 +8,20 @@ import typer
 
 from a2dcdr.errors import UserError
 
-Logs = Annotated[list[Path], typer.Argument(metavar="LOG...", help="CSV, TSV or Parquet files.")]
+Logs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="LOG...",
+        help="CSV, TSV, JSON Lines, Parquet or TFRecord files, folders or globs. "
+        "DOMAIN=LOG gives all of its events that domain.",
+    ),
+]
+ItemFeatures = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Columns that describe the item.")
+]
+ContextFeatures = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Columns that describe the request.")
+]
 RootOption = Annotated[Path, typer.Option("--root", metavar="DIR", help="The model's folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]

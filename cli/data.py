@@ -1,12 +1,14 @@
 """Commands on logs alone."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from a2dcdr.cli.arguments import Config, Json, Logs, Overrides, pairs
+from a2dcdr.cli.arguments import Config, ContextFeatures, ItemFeatures, Json, Logs, Overrides, pairs
 from a2dcdr.cli.output import print_json, print_table
+from a2dcdr.errors import UserError
 
 
 def simulate(
@@ -22,20 +24,61 @@ def simulate(
 
 
 def inspect(
-    logs: Logs, config: Config = None, overrides: Overrides = None, as_json: Json = False
+    logs: Logs,
+    config: Config = None,
+    item_features: ItemFeatures = None,
+    context_features: ContextFeatures = None,
+    overrides: Overrides = None,
+    bad_rows: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="Save the rows that max_bad_share leaves out."),
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Check a log's rows, and count its events, users and items."""
-    from a2dcdr.data_tools.logs import LogFormat, log_paths, read_logs
-    from a2dcdr.data_tools.survey import survey
+    """Check every row of a log, and say whether it is fit to train on."""
+    from a2dcdr.data_tools.inspection import inspect_logs
+    from a2dcdr.data_tools.logs import BadRows, sources
     from a2dcdr.settings import Settings
 
-    log_format = LogFormat(Settings.load(config, pairs(overrides)).columns)
-    summary = survey(read_logs(log_paths(logs), log_format)).summary()
-    if as_json:
-        print_json(summary)
-        return
+    flags = {"item_features": item_features, "context_features": context_features}
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings, files = Settings.load(config, pairs(overrides) | given), sources(logs)
+    if bad_rows and bad_rows.resolve() in [source.path.resolve() for source in files]:
+        raise UserError(f"{bad_rows} is one of the logs. Give --bad-rows another file.")
+    left_out = BadRows(bad_rows)
+    report = inspect_logs(files, settings, left_out)
+    left_out.report()
+    (print_json if as_json else _print_inspection)(report)
+
+
+def _print_inspection(report: Mapping[str, Any]) -> None:
     print(
         "{events:,} events from {first_event} to {last_event}; "
-        "{users:,} users, {shared_users:,} of them in both domains.".format(**summary)
+        "{users:,} users, {shared_users:,} of them in both domains.\n".format(**report)
     )
-    print_table([{"domain": name, **counts} for name, counts in summary["domains"].items()])
+    columns = {}
+    for domain, details in report["details"].items():
+        lengths = "{median:,} / {p90:,} / {max:,}".format(**details["history_lengths"])
+        columns[domain] = {
+            **report["domains"][domain],
+            "click rate": details["click_rate"]
+            if details["click_rate"] is not None
+            else "no skips",
+            "users": details["users"],
+            "events a user (median / p90 / max)": lengths,
+            "duplicates": details["duplicates"],
+            "first event": details["first_event"],
+            "last event": details["last_event"],
+            **{
+                f"{name} ({feature['kind']})": f"{feature['filled'].get(domain, 0):.0%} filled"
+                for name, feature in report["features"].items()
+            },
+        }
+    figures = next(iter(columns.values()))
+    print_table([{"": row, **{name: own[row] for name, own in columns.items()}} for row in figures])
+    print()
+    for warning in report["warnings"]:
+        print(f"Warning: {warning}")
+    for problem in report["problems"]:
+        print(f"Problem: {problem}")
+    print("Not fit to train on yet." if report["problems"] else "Fit to train on.")

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from a2dcdr.data_tools.cells import NO_NUMBER, NUMBER
 from a2dcdr.data_tools.fold import Fold
-from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import Domain, Feature
 from a2dcdr.errors import UserError
@@ -98,14 +98,18 @@ class Survey:
             distinct = values.unique()
             numeric = _holds_quantities(distinct)
             if not numeric and _holds_quantities(pc.replace_substring(distinct, ",", ".")):
+                # No list has a member such as the 05 of 17,05.
+                numeric = pc.any(pc.match_substring_regex(distinct, r",0(\d|\d{3,})$")).as_py()
+            if not numeric and _holds_quantities(pc.replace_substring(distinct, ",", ".")):
                 example = distinct.filter(pc.match_substring(distinct, ","))[0].as_py()
                 raise UserError(
                     f'{name} holds values such as "{example}", which may be numbers or lists. Say '
-                    f"which with --set numeric_features={name} or categorical_features={name}."
+                    f"which with --set numeric_features={name} or list_features={name}; "
+                    f"categorical_features={name} takes each value whole."
                 )
         if not numeric:
             return Feature(name=name)
-        numbers = _numbers(values)
+        numbers = _numbers(pc.replace_substring(values, ",", "."))
         levels = np.linspace(0, 1, _BUCKETS + 1)[1:-1]
         boundaries = np.quantile(numbers, levels, method="lower") if len(numbers) else numbers
         return Feature(name=name, boundaries=tuple(np.unique(boundaries).tolist()))

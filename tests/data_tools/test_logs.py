@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from a2dcdr import UserError
-from a2dcdr.log_settings import Columns
+from a2dcdr.log_settings import LogSettings
 from tests.fixtures import read_table
 
 HEADER = "user_id,item_id,domain,timestamp,label"
@@ -70,7 +70,7 @@ def test_ids_stay_text(tmp_path):
 def test_columns_can_be_named_and_the_label_left_out(tmp_path):
     text = 'who,item_id,domain,timestamp,"a""b",price\nann,7,video,1,x,NA\nann,7,video,2,,1.5\n'
     events = read(
-        tmp_path, text, columns=Columns(user_id="who"), features=['a"b', "price"], numeric=["price"]
+        tmp_path, text, settings=LogSettings(columns={"user_id": "who"}), features=['a"b', "price"], numeric=["price"]
     )
     assert events["user_id"] == ["ann", "ann"]
     assert (events["label"], events['a"b'], events["price"]) == ([None] * 2, ["x", ""], ["", "1.5"])
@@ -87,8 +87,8 @@ def test_columns_can_be_named_and_the_label_left_out(tmp_path):
         (CLEAN.replace("bob", ""), "data row 2: expected 1 to 1024 bytes in user_id"),
         (CLEAN.replace("bob", "b" * 2000), "data row 2: expected 1 to 1024 bytes in user_id"),
         (CLEAN.replace("item_id", "sku"), "no column item_id.*columns.item_id"),
-        (CLEAN + "cy,8,video\n", "(?i)line: 4"),
-        (CLEAN + "cy,8,video,1,1,surplus\n", "(?i)line: 4"),
+        (CLEAN + "cy,8,video\n", "line 4"),
+        (CLEAN + "cy,8,video,1,1,surplus\n", "line 4"),
         (CLEAN.replace("bob", "bøb").encode("latin-1"), "(?i)utf-8"),
     ],
 )
@@ -128,5 +128,5 @@ def test_a_column_that_may_be_the_label_is_asked_about(tmp_path):
     text = CLEAN.replace("label", "was_clicked")
     with pytest.raises(UserError, match=r"columns\.label=was_clicked"):
         read(tmp_path, text)
-    assert read(tmp_path, text, columns=Columns(label="was_clicked"))["label"] == [1, 0]
-    assert read(tmp_path, text, columns=Columns(label=""))["label"] == [None, None]
+    assert read(tmp_path, text, settings=LogSettings(columns={"label": "was_clicked"}))["label"] == [1, 0]
+    assert read(tmp_path, text, settings=LogSettings(columns={"label": ""}))["label"] == [None, None]

@@ -1,0 +1,138 @@
+"""Answers "is my data fit for this?" from one pass over the logs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from a2dcdr.data_tools.fold import Fold
+from a2dcdr.data_tools.leaks import find_leaks
+from a2dcdr.data_tools.logs import BadRows, LogFormat, Source, read_logs
+from a2dcdr.data_tools.ragged import Array
+from a2dcdr.data_tools.survey import Survey, survey
+from a2dcdr.errors import UserError
+from a2dcdr.log_settings import LogSettings
+from a2dcdr.times import to_iso
+
+_MANY_DUPLICATES = 0.01
+
+
+def inspect_logs(
+    logs: Sequence[Source], settings: LogSettings, bad_rows: BadRows
+) -> dict[str, Any]:
+    """`problems` would stop a run. `warnings` would not, but deserve a look."""
+    log_format = replace(LogFormat.of(settings), fingerprints=True)
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    found = survey(_tallied(read_logs(logs, log_format, bad_rows), tallies))
+    report = found.summary()
+    report["details"] = {
+        name: {
+            "click_rate": counts["clicks"] / counts["events"] if found.labels[name, 0] else None,
+            "first_event": to_iso(found.first_events[name]),
+            **tallies[name].figures(),
+        }
+        for name, counts in report["domains"].items()
+    }
+    problems = []
+    try:
+        found.domains()
+    except UserError as error:
+        problems.append(str(error))
+    if found.first_event == found.last_event:
+        problems.append("Every event has the same time. Check the timestamp column.")
+    report["features"] = {}
+    for name in log_format.features:
+        try:
+            report["features"][name] = _feature(found, name, settings)
+        except UserError as error:
+            problems.append(str(error))
+    return report | {
+        "duplicates": sum(details["duplicates"] for details in report["details"].values()),
+        "bad_rows": bad_rows.count,
+        "ignored_rows": bad_rows.ignored,
+        "problems": problems + [str(leak) for leak in find_leaks(found, settings)],
+        "warnings": list(_warnings(found, report, settings)),
+    }
+
+
+class _Tally:
+    """What the survey does not keep of a domain. Finding duplicates takes 8 bytes an event."""
+
+    def __init__(self) -> None:
+        self._hashes: list[Array] = []
+        self._lengths = Fold(_sum_by_user)
+        self._last = 0
+
+    def add(self, events: pa.Table) -> None:
+        self._hashes.append(events["event_hash"].to_numpy().copy())
+        ones = np.ones(len(events), dtype=np.int64)
+        self._lengths.add(pa.table({"user": events["user_hash"], "length": ones}))
+        self._last = max(self._last, pc.max(events["timestamp"]).as_py())
+
+    def figures(self) -> dict[str, Any]:
+        hashes = np.concatenate(self._hashes)
+        hashes.sort()
+        lengths = self._lengths.result()["length"].to_numpy()
+        median, p90, longest = np.quantile(lengths, [0.5, 0.9, 1], method="lower").tolist()
+        return {
+            "last_event": to_iso(self._last),
+            "users": len(lengths),
+            "history_lengths": {"median": median, "p90": p90, "max": longest},
+            "duplicates": int(np.sum(hashes[1:] == hashes[:-1])),
+        }
+
+
+def _sum_by_user(parts: list[pa.Table]) -> pa.Table:
+    sums = pa.concat_tables(parts).group_by("user").aggregate([("length", "sum")])
+    return pa.table({"user": sums["user"], "length": sums["length_sum"]})
+
+
+def _tallied(tables: Iterable[pa.Table], tallies: dict[str, _Tally]) -> Iterator[pa.Table]:
+    for events in tables:
+        needed = events.select(["event_hash", "user_hash", "timestamp"])
+        for name in events["domain"].unique().to_pylist():
+            tallies[name].add(needed.filter(pc.equal(events["domain"], name)))
+        yield events.drop(["event_hash"])
+
+
+def _feature(found: Survey, name: str, settings: LogSettings) -> dict[str, Any]:
+    kinds = dict.fromkeys((*settings.categorical_features, *settings.list_features), False)
+    kinds |= dict.fromkeys(settings.numeric_features, True)
+    numeric = found.feature(name, kinds.get(name), found.last_event + 1).numeric
+    filled = pc.not_equal(found.sample[name], "").cast(pa.int8())
+    shares = pa.table({"domain": found.sample["domain"], "filled": filled}).group_by("domain")
+    rows = shares.aggregate([("filled", "mean")]).sort_by("domain").to_pylist()
+    return {
+        "kind": "list"
+        if name in settings.list_features
+        else "numeric"
+        if numeric
+        else "categorical",
+        "filled": {row["domain"]: row["filled_mean"] for row in rows},
+    }
+
+
+def _warnings(found: Survey, report: dict[str, Any], settings: LogSettings) -> Iterator[str]:
+    if len(found.items) > 1 and not found.shared_users:
+        yield (
+            "No user is in both domains, so nothing can transfer. Check that both have the same "
+            "user ids, and that the user and item columns are not swapped."
+        )
+    for domain, details in report["details"].items():
+        if details["duplicates"] > _MANY_DUPLICATES * report["domains"][domain]["events"]:
+            yield (
+                f'{details["duplicates"]:,} events of "{domain}" repeat the user, item, time and '
+                "label of another. Each counts as an event: check that no rows were exported twice."
+            )
+    for name, feature in report["features"].items():
+        for domain, share in feature["filled"].items():
+            if not share and settings.layout(domain).feature_columns.get(name) != "":
+                yield f'{name} has no values in "{domain}".'
+        undeclared = feature["kind"] == "categorical" and name not in settings.categorical_features
+        first_values = found.sample[name][:1000]
+        if undeclared and pc.any(pc.match_substring_regex(first_values, r"^\[.*\]$|\|")).as_py():
+            yield f"{name} looks like lists. To split them, add --set list_features={name}."

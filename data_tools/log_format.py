@@ -1,0 +1,42 @@
+"""All that the reader needs to know besides the files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from a2dcdr.data_tools.schema import EventSchema
+from a2dcdr.log_settings import LogSettings
+
+if TYPE_CHECKING:
+    from a2dcdr.data_tools.item_files import ItemFile
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    """The columns to read. Every other column is ignored, as it might give the label away.
+
+    It keeps the catalogue files that were read for it, so use one object for all of a run's logs.
+    With `fingerprints`, events get an `event_hash` of their user, item, time and label.
+    """
+
+    settings: LogSettings = field(default_factory=LogSettings)
+    features: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    domains: Sequence[str] = ()
+    fingerprints: bool = False
+    item_files: dict[str, "ItemFile"] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @classmethod
+    def of(cls, settings: LogSettings, schema: EventSchema | None = None) -> "LogFormat":
+        if schema is None:
+            names = [*settings.item_features, *settings.context_features]
+            return cls(settings, names, settings.numeric_features)
+        names = [feature.name for feature in schema.features]
+        numeric = [feature.name for feature in schema.features if feature.numeric]
+        return cls(settings, names, numeric, schema.domain_names)
+
+    @property
+    def item_features(self) -> list[str]:
+        return [name for name in self.features if name in self.settings.item_features]
