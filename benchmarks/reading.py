@@ -13,7 +13,7 @@ from benchmarks.runs import arguments, timed
 
 _COMMAND = [sys.executable, "-m", "a2dcdr"]
 _FEATURES = ["--item-features", "topic,price", "--context-features", "device"]
-_USERS = 210_000
+_USERS = 360_000
 
 
 def main() -> None:

@@ -11,6 +11,8 @@ from a2dcdr.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+# So many bad rows, if they are most of those so far, mean a wrong setting. The rest can wait.
+_HOPELESS = 100_000
 # A spreadsheet may also split a line at a semicolon, a tab or a line end, whatever the quotes say.
 _FORMULA = re.compile(r"""((?:^|[;\t\r\n])[ "]*)(?=[-+=@])""")
 
@@ -89,23 +91,26 @@ class Allowance:
 
     def __init__(self, path: Path, share: float, bad_rows: BadRows | None) -> None:
         self._path, self._share, self._bad_rows = path, share, bad_rows
-        self._count = 0
+        self._count = self._total = 0
         self._first = ""
 
-    def spend(self, rows: Sequence[BadRow]) -> None:
+    def spend(self, rows: Sequence[BadRow], others: int) -> None:
+        """Takes the next bad rows, and the number of other rows that came with them."""
+        self._total += len(rows) + others
         if not rows:
             return
         self._first = self._first or min(rows, key=lambda row: row.row).describe(self._path)
         if not self._share:
             raise UserError(f"{self._first}\nTo leave bad rows out, add --set max_bad_share=0.01.")
         self._count += len(rows)
+        if self._count > max(_HOPELESS, self._total / 2):
+            self.settle()
         if self._bad_rows:
             self._bad_rows.add(self._path, sorted(rows, key=lambda row: row.row))
 
-    def settle(self, good: int) -> None:
-        total = good + self._count
-        if self._count and self._count / total > self._share:
+    def settle(self) -> None:
+        if self._count and self._count / self._total > self._share:
             raise UserError(
-                f"{self._path}: {self._count:,} of its {total:,} rows are bad, more than "
+                f"{self._path}: {self._count:,} of {self._total:,} rows are bad, more than "
                 f"max_bad_share={self._share:g} allows. The first: {self._first}"
             )

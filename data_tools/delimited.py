@@ -25,13 +25,16 @@ def delimited_pieces(
     header: list[str] = []
     for line, block in blocks(path, encoding, quotes=True):
         if not header:
+            if not block.strip():
+                continue
+            start = block.rfind(b"\n", 0, len(block) - len(block.lstrip())) + 1
+            line, block = line + block.count(b"\n", 0, start), block[start:]
             top = [each.decode() + "\n" for each in block.split(b"\n", 50)[:50]]
             delimiter, header, skipped = _dialect(path, top, names, wanted)
             line, block = line + skipped, b"".join(block.split(b"\n", skipped)[skipped:])
         if delimiter == _DOUBLE_COLON:
             block = block.replace(b"::", _DOUBLE_COLON.encode())
-        if header:
-            yield _Rows(block, line, header, delimiter, scratch)
+        yield _Rows(block, line, header, delimiter, scratch)
 
 
 def _dialect(
@@ -49,7 +52,7 @@ def _dialect(
                 cells = [cell.strip() for cell in next(reader)[: MAX_COLUMNS + 1]]
                 options.append((delimiter, cells, start + reader.line_num))
     if not options:
-        return ",", [], 0
+        raise UserError(f"{path} does not start with a header.")
     if names:
         fitting = [delimiter for delimiter, cells, _ in options if len(cells) == len(names)]
         widest = max(options, key=lambda option: len(option[1]))[0]

@@ -39,7 +39,7 @@ class DomainNames:
         texts, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
         counts = np.bincount(indices[good], minlength=len(texts))
         names: list[str | None] = [None] * len(texts)
-        for i in sorted(np.flatnonzero(counts), key=lambda i: (-counts[i], texts[i])):
+        for i in sorted(np.flatnonzero(counts), key=lambda i: -counts[i]):
             names[i] = self.admit(texts[i])
         ignored = np.array([text.lower() in self._ignored for text in texts], dtype=bool)
         return pa.array(names, pa.string()).take(indices), ignored[indices]

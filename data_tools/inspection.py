@@ -104,15 +104,17 @@ def _feature(found: Survey, name: str, settings: LogSettings) -> dict[str, Any]:
     kinds |= dict.fromkeys(settings.numeric_features, True)
     numeric = found.feature(name, kinds.get(name), found.last_event + 1).numeric
     filled = pc.not_equal(found.sample[name], "").cast(pa.int8())
-    shares = pa.table({"domain": found.sample["domain"], "filled": filled}).group_by("domain")
-    rows = shares.aggregate([("filled", "mean")]).sort_by("domain").to_pylist()
+    domains = found.sample["domain"]
     return {
         "kind": "list"
         if name in settings.list_features
         else "numeric"
         if numeric
         else "categorical",
-        "filled": {row["domain"]: row["filled_mean"] for row in rows},
+        "filled": {
+            domain: pc.mean(filled.filter(pc.equal(domains, domain))).as_py()
+            for domain in sorted(domains.unique().to_pylist())
+        },
     }
 
 

@@ -60,11 +60,11 @@ class ItemFile:
         hashes = {"item_hash": ["item_id"]}
         for batch in scan(path, layout.catalogue_header, rules, log_format, hashes):
             bad = batch.malformed + batch.faults(np.flatnonzero(batch.faulty))
-            allowance.spend(bad)
+            allowance.spend(bad, int(np.sum(~batch.faulty)))
             self.bad_rows += bad
             tables.append(batch.values.filter(~batch.faulty))
             found |= batch.query.found
-        allowance.settle(sum(map(len, tables)))
+        allowance.settle()
         self.features = [name for name in log_format.item_features if name in found]
         if not self.features:
             names = ", ".join(log_format.item_features)

@@ -115,8 +115,9 @@ def _read(
         for domain in domains.names if source.domain is None else [events["domain"][0].as_py()]:
             if file := item_file(log_format, domain, None):
                 events = file.fill(events, domain)
-        yield events.select(kept)
-    allowance.settle(count + ignored)
+        # Grouping in pyarrow 10 goes wrong on columns that are cut into chunks at different rows.
+        yield events.select(kept).combine_chunks()
+    allowance.settle()
     if bad_rows:
         bad_rows.ignore(path, ignored)
 
@@ -142,7 +143,7 @@ def _rule(
 def _good_rows(batch: Batch, domains: DomainNames, allowance: Allowance) -> tuple[pa.Table, int]:
     """The batch's events, and the number of its rows that are of ignored domains."""
     if not len(batch.values):
-        allowance.spend(batch.malformed)
+        allowance.spend(batch.malformed, 0)
         return batch.values, 0
     names, ignored = domains.respell(batch.values["domain"], ~batch.faulty)
     known = names.is_valid().to_numpy(zero_copy_only=False)
@@ -150,9 +151,9 @@ def _good_rows(batch: Batch, domains: DomainNames, allowance: Allowance) -> tupl
     bad = batch.malformed + batch.faults(faulty)
     texts = batch.values["domain"].take(third).to_pylist()
     bad += map(batch.bad_row, third.tolist(), map(domains.problem, texts))
-    allowance.spend(bad)
     events = batch.values.set_column(EVENT_COLUMNS.index("domain"), "domain", names)
     good = known & ~batch.faulty & ~ignored
+    allowance.spend(bad, int(np.sum(good | ignored)))
     return events if good.all() else events.filter(good), int(ignored.sum())
 
 

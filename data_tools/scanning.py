@@ -1,5 +1,6 @@
 """Runs a file of any format through its query, piece by piece."""
 
+import csv
 import logging
 import os
 import re
@@ -95,7 +96,7 @@ def scan(
                 for batch in _batches(database, query, piece, row):
                     row += len(batch.table) + len(batch.malformed)
                     yield batch
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
+        except (duckdb.Error, csv.Error, OSError, pa.ArrowException) as error:
             raise UserError(f"{path} cannot be read: {_cause(error)}") from None
     if query:
         required = {each.name: each for rule in rules for each in rule.wanted if each.required}

@@ -160,7 +160,7 @@ def survey(tables: Iterable[pa.Table]) -> Survey:
         labels=labels,
         first_events=first_events,
         last_event=last_event,
-        sample=pa.concat_tables(sample),
+        sample=pa.concat_tables(sample).combine_chunks(),
         items=dict(row.values() for row in pc.value_counts(items.result()["domain"]).to_pylist()),
         users=len(domains_of_user),
         shared_users=int(np.sum(domains_of_user > 1)),

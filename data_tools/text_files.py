@@ -32,7 +32,7 @@ def blocks(path: Path, encoding: str | None, quotes: bool) -> Iterator[tuple[int
                     text += _until_closed(file)
                 if line == 1:
                     text = text.removeprefix("\ufeff")
-                    if "\0" in text[:100]:
+                    if text.count("\0", 0, 100) > 5:  # UTF-16 that is also valid UTF-8.
                         raise _wrong_encoding(path, line, encoding)
                 block = text.encode()
                 _check_lengths(path, line, block)

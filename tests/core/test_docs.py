@@ -14,7 +14,7 @@ def test_the_settings_page_gives_every_setting_and_its_numeric_default():
     listed = {name: text.strip() for names, text in rows for name in re.findall("`(.+?)`", names)}
     defaults = {}
     for name, value in Settings().model_dump().items():
-        nested = isinstance(value, dict)
+        nested = isinstance(value, dict) and value
         defaults |= {f"{name}.{k}": v for k, v in value.items()} if nested else {name: value}
     assert listed.keys() == defaults.keys()
     for name, value in defaults.items():

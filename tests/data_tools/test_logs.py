@@ -47,6 +47,22 @@ def test_a_clean_file_gives_its_events(tmp_path):
         CLEAN.replace("1651708800000", "2022-05-05").replace("1651708801000", "20220505000001"),
         CLEAN.replace("1651708801000", "2022-05-05T02:00:01+02:00"),
         CLEAN.replace("\n", ",watch_time\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\nann", "\r\nann").replace("\nbob", "\rbob"),
+        CLEAN.replace("\nbob", "\n   \n\t\nbob"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "::"),
+        CLEAN.replace("\n", ",\n", 1),
+        CLEAN.replace(",007,", ',  "007" ,'),
+        CLEAN.replace("\nbob", f"\n\ufeff{HEADER}\nbob"),
+        CLEAN.replace("\n", ',"a,\r\n""note"""\n'),
+        CLEAN.replace("\n", ',12" vinyl\n'),
+        CLEAN.replace(HEADER, "user_id:token,item_id:token,domain,timestamp:float,label:float"),
+        CLEAN.replace(HEADER, "user,item,domain,time,clicked"),
+        CLEAN.rstrip(),
+        " \n" * 60 + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        '"Clicks, by user\nin May"\n\n' + CLEAN,
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
@@ -62,7 +78,7 @@ def test_gzip_parquet_and_odd_file_names_read_alike(tmp_path):
 
 
 def test_ids_stay_text(tmp_path):
-    ids = ["7", "007", "9007199254740993", "NA", "#1", "视频"]
+    ids = ["7", "007", "9007199254740993", "NA", "na", "#1", "视频", "1e5", "o'); --"]
     text = HEADER + "".join(f"\n{name},{name},video,1,1" for name in ids)
     assert read(tmp_path, text)["item_id"] == ids
 
@@ -70,7 +86,11 @@ def test_ids_stay_text(tmp_path):
 def test_columns_can_be_named_and_the_label_left_out(tmp_path):
     text = 'who,item_id,domain,timestamp,"a""b",price\nann,7,video,1,x,NA\nann,7,video,2,,1.5\n'
     events = read(
-        tmp_path, text, settings=LogSettings(columns={"user_id": "who"}), features=['a"b', "price"], numeric=["price"]
+        tmp_path,
+        text,
+        settings=LogSettings(columns={"user_id": "who"}),
+        features=['a"b', "price"],
+        numeric=["price"],
     )
     assert events["user_id"] == ["ann", "ann"]
     assert (events["label"], events['a"b'], events["price"]) == ([None] * 2, ["x", ""], ["", "1.5"])
@@ -89,7 +109,15 @@ def test_columns_can_be_named_and_the_label_left_out(tmp_path):
         (CLEAN.replace("item_id", "sku"), "no column item_id.*columns.item_id"),
         (CLEAN + "cy,8,video\n", "line 4"),
         (CLEAN + "cy,8,video,1,1,surplus\n", "line 4"),
-        (CLEAN.replace("bob", "bøb").encode("latin-1"), "(?i)utf-8"),
+        (CLEAN.replace("bob", "bøb").encode("latin-1"), "line 3: .*not UTF-8.*--set encoding="),
+        (CLEAN.replace("007", "1.23E+15"), r'line 3.*"1.23E\+15".*scientific_ids'),
+        (CLEAN + "\n\ncy,8,music,1,1\n", "line 6, data row 3: .*a third.*ignored_domains"),
+        (CLEAN.replace("ann", '"ann'), "line 2, data row 1: a quote is opened and not closed"),
+        (CLEAN.replace(",0\n", ',"0\ncy,8,shop,1,1\n'), "line 3, data row 2: a quote is opened"),
+        (CLEAN.split("\n", 1)[1], "no column user_id.*--set header="),
+        (CLEAN.replace("domain", "feed"), "no column domain.*DOMAIN=FILE"),
+        (CLEAN.replace("\n", ",label\n"), "both label and label"),
+        pytest.param(CLEAN + "x" * 2_000_001, "line 4: a line may have up to 2 MB", id="long"),
     ],
 )
 def test_a_bad_file_stops_with_the_place_and_the_cause(tmp_path, text, message):
@@ -128,5 +156,10 @@ def test_a_column_that_may_be_the_label_is_asked_about(tmp_path):
     text = CLEAN.replace("label", "was_clicked")
     with pytest.raises(UserError, match=r"columns\.label=was_clicked"):
         read(tmp_path, text)
-    assert read(tmp_path, text, settings=LogSettings(columns={"label": "was_clicked"}))["label"] == [1, 0]
-    assert read(tmp_path, text, settings=LogSettings(columns={"label": ""}))["label"] == [None, None]
+    assert read(tmp_path, text, settings=LogSettings(columns={"label": "was_clicked"}))[
+        "label"
+    ] == [1, 0]
+    assert read(tmp_path, text, settings=LogSettings(columns={"label": ""}))["label"] == [
+        None,
+        None,
+    ]

@@ -79,3 +79,8 @@ def test_a_log_of_dates_alone_cannot_teach_the_time_of_day():
     hourly, daily = (events(timestamp=np.arange(400) * 3_600_000 * hours) for hours in (1, 24))
     assert survey([hourly]).covers_the_clock()
     assert not survey([daily]).covers_the_clock()
+
+
+def test_a_leading_zero_after_a_comma_shows_that_it_is_a_decimal_comma():
+    price = survey([events(price=["17,64", "3,05"] * 200)]).feature("price", None, 400)
+    assert price.boundaries == (3.05, 17.64)
