@@ -79,10 +79,11 @@ class _Rows(TextPiece):
 
     def select(self, columns: Collection[int], lists: Collection[int]) -> str:
         types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.header)))
+        # The parallel reader must guess where rows begin, and gives up on long ones.
         return f"""FROM read_csv({file_literal(self._scratch)}, columns = {{{types}}},
             auto_detect = false, header = false, delim = {literal(self._delimiter)}, quote = '"',
             escape = '"', comment = '', new_line = '\\n', max_line_size = {2 * MAX_LINE},
-            buffer_size = {2 * MAX_LINE + 1000}, hive_partitioning = false)"""
+            parallel = false, hive_partitioning = false)"""
 
     def sift(self, first_row: int) -> Sifted:
         sifted, width = Sifted(first_row), len(self.header)

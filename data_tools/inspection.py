@@ -1,6 +1,6 @@
 """Answers "is my data fit for this?" from one pass over the logs."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.leaks import find_leaks
-from a2dcdr.data_tools.logs import BadRows, LogFormat, Source, read_logs
+from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER, BadRows, LogFormat, Source, read_logs
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.survey import Survey, survey
 from a2dcdr.errors import UserError
@@ -48,6 +48,12 @@ def inspect_logs(
     for name in log_format.features:
         try:
             report["features"][name] = _feature(found, name, settings)
+        except UserError as error:
+            problems.append(str(error))
+    numeric = [name for name, feature in report["features"].items() if feature["kind"] == "numeric"]
+    if not all(_plain_numbers(found.sample[name]) for name in numeric):
+        try:  # A run reads its logs again once it has guessed the kinds, and may stop only then.
+            deque(read_logs(logs, replace(log_format, numeric=numeric), bad_rows), maxlen=0)
         except UserError as error:
             problems.append(str(error))
     return report | {
@@ -116,6 +122,12 @@ def _feature(found: Survey, name: str, settings: LogSettings) -> dict[str, Any]:
             for domain in sorted(domains.unique().to_pylist())
         },
     }
+
+
+def _plain_numbers(values: pa.ChunkedArray) -> bool:
+    distinct = pc.utf8_lower(values.unique())
+    blank = pc.is_in(distinct, pa.array(NO_NUMBER))
+    return pc.all(pc.or_(blank, pc.match_substring_regex(distinct, NUMBER))).as_py()
 
 
 def _warnings(found: Survey, report: dict[str, Any], settings: LogSettings) -> Iterator[str]:

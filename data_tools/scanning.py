@@ -55,13 +55,13 @@ class Batch:
         return self.sifted.malformed if self.sifted else []
 
     def faults(self, rows: Array) -> list[BadRow]:
-        """Describes these of the faulty rows. One of empty cells alone is no row at all."""
+        """Describes these of the faulty rows. In Parquet, one of empty cells alone is no row."""
         faults, gots, cells = (self._ours(i).take(rows).to_pylist() for i in (-3, -2, -1))
         blank = {"", self.query.default_domain}
         return [
             self.bad_row(row, self.query.problem(fault, got), text)
             for row, fault, got, text in zip(rows.tolist(), faults, gots, cells, strict=True)
-            if self.sifted or text.strip(",") not in blank
+            if isinstance(self.piece, TextPiece) or text.strip(",") not in blank
         ]
 
     def bad_row(self, index: int, problem: str, text: str = "") -> BadRow:

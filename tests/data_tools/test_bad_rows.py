@@ -47,7 +47,7 @@ def test_a_large_file_of_bad_rows_is_not_read_to_its_end(write, read, monkeypatc
     monkeypatch.setattr(text_files, "BLOCK", 1000)
     monkeypatch.setattr(bad_rows, "_HOPELESS", 50)
     with pytest.raises(UserError, match=r": \d\d of \d\d rows are bad"):
-        read(write("a.csv", LOG + "u,7,a,soon,1,2\n" * 5000), max_bad_share=0.1)
+        read(write("a.csv", LOG.replace('"', "") + "u,7,a,soon,1,2\n" * 5000), max_bad_share=0.1)
 
 
 def test_a_clean_log_saves_nothing(write, read):

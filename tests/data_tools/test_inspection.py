@@ -52,6 +52,12 @@ def test_what_would_stop_a_run_is_a_problem(write):
     assert "watched all but gives away the label" in leak
 
 
+def test_a_word_among_a_features_numbers_is_a_problem(write):
+    rows = "".join(f"\nu,v,{'ab'[i % 2]},{i},1,{i}.5" for i in range(20)) + "\nu,v,a,1,1,free"
+    report = inspected(write("a.csv", f"{HEADER},price{rows}"), item_features="price")
+    assert 'line 22, data row 21: expected a number in price, got "free"' in report["problems"][0]
+
+
 def test_a_log_of_many_batches_is_counted_exactly(write):
     rows = "".join(f"\nu{i % 50_000},{i % 40_001},{'ab'[i % 3 == 0]},{i},1" for i in range(300_000))
     report = inspected(write("a.csv", HEADER + rows))

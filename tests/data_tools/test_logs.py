@@ -77,6 +77,11 @@ def test_gzip_parquet_and_odd_file_names_read_alike(tmp_path):
     assert read_table(tmp_path / "log.parquet").drop(["user_hash"]).to_pydict() == expected
 
 
+def test_a_file_of_very_wide_rows_is_read(tmp_path):
+    text = HEADER + ",x" * 3000 + ("\nann,7,video,1,1" + ",x" * 3000) * 800
+    assert len(read(tmp_path, text)["user_id"]) == 800
+
+
 def test_ids_stay_text(tmp_path):
     ids = ["7", "007", "9007199254740993", "NA", "na", "#1", "视频", "1e5", "o'); --"]
     text = HEADER + "".join(f"\n{name},{name},video,1,1" for name in ids)

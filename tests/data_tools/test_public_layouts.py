@@ -45,7 +45,7 @@ LAYOUTS = {
         {
             "books.inter": f"{INTER}1\t5\t4.0\t{TIME}.0\n",
             "movies.inter": f"{INTER}1\t5\t2\t{TIME}\n",
-            "movies.item": 'item_id:token\ttitle:token_seq\tclass:token_seq\n5\t"Kite" 2\tDrama War',
+            "movies.item": 'item_id:token\ttitle:token_seq\tclass:token_seq\n5\t"Kit" 2\tDrama War',
         },
         {"domain": ["books", "movies"], "label": [1, 0], "class": ["", "Drama\x1fWar"]},
     ),
