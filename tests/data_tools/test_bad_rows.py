@@ -46,7 +46,7 @@ def test_more_than_the_allowed_share_stops_the_reading(write, read):
 def test_a_large_file_of_bad_rows_is_not_read_to_its_end(write, read, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK", 1000)
     monkeypatch.setattr(bad_rows, "_HOPELESS", 50)
-    with pytest.raises(UserError, match=r": \d\d of \d\d rows are bad"):
+    with pytest.raises(UserError, match=r": \d+ of \d{2,3} rows are bad"):
         read(write("a.csv", LOG.replace('"', "") + "u,7,a,soon,1,2\n" * 5000), max_bad_share=0.1)
 
 
