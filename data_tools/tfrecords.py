@@ -10,7 +10,7 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from a2dcdr.data_tools import text_files
@@ -50,9 +50,8 @@ def example_blocks(path: Path) -> Iterator[tuple[None, bytes]]:
 
 @cache
 def _example() -> Any:
-    pool = descriptor_pool.DescriptorPool()  # Its own, so that TensorFlow's names do not clash.
-    pool.Add(text_format.Parse(_MESSAGES, descriptor_pb2.FileDescriptorProto()))
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    file = text_format.Parse(_MESSAGES, descriptor_pb2.FileDescriptorProto())
+    return message_factory.GetMessages([file])["Example"]
 
 
 def _value(feature: Any) -> object:
