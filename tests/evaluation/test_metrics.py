@@ -40,7 +40,23 @@ def test_gauc_weights_by_impressions_and_skips_users_with_one_class(events):
     judged = [users == user for user in set(users) if 0 < labels[users == user].mean() < 1]
     aucs = [roc_auc_score(labels[mine], scores[mine]) for mine in judged]
     expected = np.average(aucs, weights=np.sum(judged, axis=1)) if judged else np.nan
-    assert metrics.gauc(labels, scores, users) == pytest.approx(expected, nan_ok=True)
+    assert metrics.gauc_terms(labels, scores, users).value == pytest.approx(expected, nan_ok=True)
+
+
+@given(EVENTS, st.randoms(use_true_random=False))
+def test_a_weighted_event_counts_as_that_many_events(events, random):
+    labels, scores, users = events
+    assume(0 < labels.mean() < 1)
+    ctr, weights = (scores + 1) / 7, np.array([random.randint(1, 4) for _ in labels])
+    expected = [score(labels, ctr, sample_weight=weights) for score in (roc_auc_score, log_loss)]
+    figures = [score(labels, ctr, weights) for score in (metrics.auc, metrics.log_loss)]
+    assert figures == pytest.approx(expected)
+    for terms, columns in [
+        (metrics.gauc_terms, (labels, ctr, users)),
+        (metrics.calibration_terms, (labels, ctr)),
+    ]:
+        repeated = terms(*(np.repeat(column, weights) for column in columns))
+        assert terms(*columns, weights).value == pytest.approx(repeated.value, nan_ok=True)
 
 
 def test_one_class_has_no_auc():
