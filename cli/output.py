@@ -53,10 +53,16 @@ def print_metrics(report: Mapping[str, Any]) -> None:
     print("gauc is the mean of users' AUCs, weighted by impressions, over users with both classes.")
 
 
+def printable(text: str) -> str:
+    """Keeps a log's text from moving the cursor or recolouring the terminal."""
+    return text if text.isprintable() else repr(text)
+
+
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     if isinstance(value, int):
         return f"{value:,}"
-    text = "-" if value is None else str(value)
-    return text if text.isprintable() else repr(text)
+    if isinstance(value, list) and value and all(isinstance(end, float) for end in value):
+        return " to ".join(map(_cell, value))
+    return printable("-" if value is None else str(value))

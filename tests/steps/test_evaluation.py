@@ -1,9 +1,29 @@
-import pytest
-from sklearn.metrics import roc_auc_score
+import json
+import os
+import re
+import resource
+import sys
 
-from a2dcdr import UserError, evaluate
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+from a2dcdr import UserError, evaluate, fit
 from a2dcdr.embedding_store.root import Root
-from tests.fixtures import read_rows, write_rows
+from a2dcdr.evaluation.scoring import VersionScorer
+from a2dcdr.log_settings import Columns
+from a2dcdr.model.version import Version
+from a2dcdr.steps import evaluated_log
+from a2dcdr.steps.reporting import write_run_report
+from a2dcdr.times import to_iso
+from tests.evaluation.samples import curves
+from tests.fixtures import SETTINGS, command, read_rows, settings, write_rows
+
+# The cap counts what each core's threads reserve, used or not.
+CAP = (3 << 30) + os.cpu_count() * (256 << 20)
 
 
 def test_evaluate_repeats_the_gates_auc_and_scikit_learns(fitted, log, tmp_path):
@@ -45,3 +65,154 @@ def test_a_log_that_cannot_be_scored_is_refused(root, log, tmp_path, change, sin
 def test_predictions_never_overwrite_the_log(root, log):
     with pytest.raises(UserError, match="overwrite"):
         evaluate(log, root, predictions=log)
+
+
+def test_slices_equal_scikit_learn_however_the_log_is_split(root, log, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluated_log, "_EVENTS_PER_SHARD", 5000)
+    monkeypatch.setattr(evaluated_log, "_EVENTS_PER_PIECE", 700)
+    rows = [row | {"Shop": "xy"[row["timestamp"] % 2]} for row in read_rows(log)]
+    path = write_rows(tmp_path / "log.csv", rows)
+    result = evaluate(path, root, "2025-01-09", tmp_path / "ctr.csv", by=["Shop", "day"])
+    scored = read_rows(tmp_path / "ctr.csv")
+    assert [row["timestamp"] for row in scored] == [r["timestamp"] for r in rows[-len(scored) :]]
+    first = {(row["user_id"], row["domain"]): row["timestamp"] for row in reversed(rows)}
+    expected = {
+        ("Shop", "y"): lambda row: row["timestamp"] % 2,
+        ("day", "2025-01-10"): lambda row: to_iso(row["timestamp"]).startswith("2025-01-10"),
+        ("cold_start", "own domain only"): lambda row: (
+            first[row["user_id"], "video"]
+            < row["timestamp"]
+            <= first.get((row["user_id"], "product"), np.inf)
+        ),
+    }
+    for (dimension, value), belongs in expected.items():
+        part = [row for row in scored if row["domain"] == "video" and belongs(row)]
+        label, ctr, user = (np.array([r[c] for r in part]) for c in ("label", "ctr", "user_id"))
+        judged = [user == name for name in set(user) if 0 < label[user == name].mean() < 1]
+        own_aucs = [roc_auc_score(label[mine], ctr[mine]) for mine in judged]
+        assert result["slices"][dimension][value]["domains"]["video"] == pytest.approx(
+            {
+                "events": len(part),
+                "auc": roc_auc_score(label, ctr),
+                "gauc": np.average(own_aucs, weights=np.sum(judged, axis=1)),
+                "log_loss": log_loss(label, ctr),
+                "calibration": ctr.sum() / label.sum(),
+            }
+        )
+
+
+def test_a_log_with_other_column_names_needs_only_those_set(root, log, tmp_path):
+    rows = read_rows(log)[:99]
+    expected = evaluate(write_rows(tmp_path / "usual.csv", rows), root)
+    path = write_rows(tmp_path / "log.csv", [{"who": row.pop("user_id"), **row} for row in rows])
+    assert evaluate(path, root, None, None, Columns(user_id="who")) == expected
+    changes = settings(columns__user_id="who", item_features="colour", model__history_limit=1)
+    assert evaluate(path, root, settings=changes) == expected
+    refusal = command("evaluate", path, "--root", root, "--set", "model.width=8")
+    assert "takes the model's own model.width" in refusal.stderr
+
+
+def test_the_readers_weights_reach_the_metrics(root, log, monkeypatch):
+    def with_weights(*arguments):
+        paths, tables = evaluated_log.open_logs(*arguments)
+        weights = pa.array([3.0, 1.0])
+        return paths, (t.append_column("weight", weights.take(t["label"])) for t in tables)
+
+    plain = evaluate(log, root, "2025-01-10")
+    monkeypatch.setattr("a2dcdr.steps.evaluation.open_logs", with_weights)
+    weighted = evaluate(log, root, "2025-01-10")
+    assert weighted["auc"] == pytest.approx(plain["auc"])
+    assert weighted["calibration"] > 2 * plain["calibration"]
+
+
+@pytest.fixture(scope="module")
+def baseline(log, tmp_path_factory):
+    """An own-domain model with a longer history and other features."""
+    root = tmp_path_factory.mktemp("baseline")
+    flags = {"model__history_limit": 12, "item_features": "topic", "training__max_epochs": 1}
+    fit(log, root, settings(model__cross_domain=False, eval_since="2025-01-09", **flags))
+    return root
+
+
+def test_a_comparison_gives_each_models_own_figures_on_unseen_events(root, baseline, log):
+    since = Root(root).status()["versions"][0]["eval_since"]
+    result = evaluate(log, root, against_root=baseline)
+    comparison, alone = result["comparison"], [evaluate(log, r, since) for r in (root, baseline)]
+    assert comparison["own_domain_baseline"]
+    assert comparison["events_left_out"] == result["events_in_training_period"] > 0
+    for name, figures in comparison["domains"].items():
+        auc = figures["auc"]
+        expected = [each["domains"][name]["auc"] for each in alone]
+        assert [auc["model"], auc["other"]] == pytest.approx(expected, abs=1e-5)
+        assert auc["interval"][0] < auc["difference"] < auc["interval"][1]
+
+
+def test_models_are_not_compared_on_what_they_trained_on(root, baseline, log, tmp_path):
+    with pytest.raises(UserError, match="cannot be compared fairly"):
+        evaluate(write_rows(tmp_path / "log.csv", read_rows(log)[:99]), root, against_root=baseline)
+
+
+def test_a_run_report_holds_the_verdict_and_no_user(root, log, tmp_path):
+    version = Version(Root(root).version(1))
+    _, tables = evaluated_log.open_logs(log, SETTINGS, version.schema)
+    [held_out] = evaluated_log.shards_of_timelines(tables, version.schema, 8, 0, tmp_path)
+    predictions = pa.concat_tables(map(VersionScorer(version).score, held_out))
+    verdict = {"outcome": "passed", "publish": True, "reason": "good enough"}
+    path = tmp_path / "reports" / "1.html"
+    write_run_report(path, held_out, version, predictions, verdict, curves())
+    page = path.read_text(encoding="utf-8")
+    for text in ["Passed the gate", "Validation AUC", f"{evaluate(log, root)['auc']:.4f}"]:
+        assert text in page
+    assert not re.search(r"\bu\d+\b", page)
+
+
+def test_the_command_reports_an_experiment_and_exits_3_below_a_threshold(
+    root, baseline, log, tmp_path
+):
+    rows = read_rows(log)
+    for number, row in enumerate(rows):
+        row["bucket"] = ["control", "b"][int(row["user_id"][1:]) % 2]
+        row["label"] |= row["bucket"] == "b" and number % 4 == 0
+    result = command(
+        *("evaluate", write_rows(tmp_path / "log.csv", rows), "--root", root, "--version", 1),
+        *("--against-root", baseline, "--arm", "bucket", "--by", "device,price"),
+        *("--min", "video.auc=0.99", "--report", tmp_path / "report.html"),
+    )
+    assert result.returncode == 3
+    assert result.stderr.endswith("in video misses the minimum of 0.99.\n")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Version 1 misses its thresholds" in page
+    for text in ["Arm b, against control: better.", "In video, against version 1 of", "tablet"]:
+        assert text in result.stdout
+        assert text in page
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
+def test_one_user_with_a_million_events_is_scored_under_a_memory_cap(root, log, tmp_path):
+    events = pyarrow.csv.read_csv(log)
+    events = events.take(np.arange(10**6) % len(events))
+    pq.write_table(events.set_column(0, "user_id", pa.repeat("u", 10**6)), tmp_path / "u.parquet")
+    result = command(
+        *("evaluate", tmp_path / "u.parquet", "--root", root, "--json"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
+    )
+    assert result.returncode == 0, result.stderr
+    figures = json.loads(result.stdout)
+    assert (figures["events"], figures["gauc"]) == (10**6, pytest.approx(figures["auc"]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "colour"}, "no column colour"),
+        ({"by": "User_ID"}, "cannot be divided by User_ID"),
+        ({"against_version": 1}, "compare version 1 with itself"),
+        ({"against_root": "absent"}, "absent holds no model"),
+        ({"control": "a"}, "needs --arm"),
+        ({"report": "."}, "is a folder"),
+        ({"report": "a", "predictions": "a"}, "report would overwrite the predictions"),
+    ],
+)
+def test_a_mistaken_option_is_refused(root, log, options, message):
+    with pytest.raises(UserError, match=message):
+        evaluate(log, root, **options)

@@ -1,0 +1,99 @@
+"""Turns the logs that are evaluated into timelines, with one shard of users in memory at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather
+
+from a2dcdr.data_tools.logs import LogFormat, log_paths, read_events
+from a2dcdr.data_tools.ragged import begins_run
+from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema, Feature
+from a2dcdr.data_tools.shards import regroup
+from a2dcdr.data_tools.timelines import cut, in_order
+from a2dcdr.errors import UserError
+from a2dcdr.log_settings import LogSettings
+from a2dcdr.progress import track
+from a2dcdr.settings import Settings
+
+Logs = str | Path | Sequence[str | Path]
+
+_EVENTS_PER_SHARD = 250_000
+_EVENTS_PER_PIECE = 65_536
+
+
+def open_logs(
+    logs: Logs, settings: Settings, schema: EventSchema
+) -> tuple[list[Path], Iterator[pa.Table]]:
+    """The logs' files, and their events with a column for each of the schema's features."""
+    files, log_format = log_paths(logs), LogFormat.of(schema, settings.columns)
+    tables = (_labelled(t, file, schema) for file in files for t in read_events(file, log_format))
+    return files, track(((table, len(table)) for table in tables), "Reading", None)
+
+
+def with_log_settings(own: Settings, changes: LogSettings | None) -> Settings:
+    """A model's settings, with those of `changes` that are set and say how to read a log."""
+    given = filter(says_how_to_read, changes.model_fields_set) if changes else ()
+    return own.model_copy(update={name: getattr(changes, name) for name in given})
+
+
+def says_how_to_read(setting: str) -> bool:
+    """Which features there are, and of what kind, is the model's to say."""
+    return setting in LogSettings.model_fields and not setting.endswith("_features")
+
+
+def with_columns(schema: EventSchema, names: Iterable[str]) -> tuple[EventSchema, dict[str, str]]:
+    """Widens a schema so that the reader gives these columns too, and tells what it calls them."""
+    called = {}
+    for name in names:
+        if name.casefold() in {*EVENT_COLUMNS, "scored", "user_hash"} - {"item_id"}:
+            raise UserError(f"Events cannot be divided by {name}. Name a column of categories.")
+        known = {field.casefold(): field for field in schema.fields}
+        called[name] = known.get(name.casefold(), name)
+        if name.casefold() not in known:
+            schema = with_features(schema, [Feature(name=name)])
+    return schema, called
+
+
+def with_features(schema: EventSchema, features: Iterable[Feature]) -> EventSchema:
+    new = (feature for feature in features if feature.name not in schema.fields)
+    return schema.model_copy(update={"context_features": (*schema.context_features, *new)})
+
+
+def shards_of_timelines(
+    tables: Iterable[pa.Table], schema: EventSchema, history_limit: int, since: int, scratch: Path
+) -> Iterator[list[pa.RecordBatch]]:
+    """Each shard's timelines, in pieces that stay small even if one user has most of the events."""
+    # A compressed file's size says little about its events, so they are counted on their way in.
+    paths, events = [], 0
+    for number, table in enumerate(tables):
+        paths.append(scratch / f"read-{number}.arrow")
+        feather.write_feather(table, paths[-1])
+        events += len(table)
+    count = events // _EVENTS_PER_SHARD + 1
+    shards = regroup(map(_taken_from_disk, paths), count, scratch)
+    features = [feature.name for feature in schema.features]
+    for shard in track(((shard, sum(map(len, shard))) for shard in shards), "Scoring", events):
+        timelines = cut(in_order(shard, features), schema.domain_names, history_limit, since)
+        if len(timelines):
+            piece = np.cumsum(timelines.column(0).value_lengths().to_numpy()) // _EVENTS_PER_PIECE
+            starts = np.flatnonzero(begins_run(piece))
+            yield list(map(timelines.slice, starts, np.diff(starts, append=len(timelines))))
+
+
+def _taken_from_disk(path: Path) -> pa.Table:
+    table = feather.read_table(path)
+    path.unlink()
+    return table
+
+
+def _labelled(events: pa.Table, file: object, schema: EventSchema) -> pa.Table:
+    unlabelled = events["domain"].filter(events["label"].is_null()).unique().to_pylist()
+    for domain in schema.domains:
+        if domain.has_skips and domain.name in unlabelled:
+            raise UserError(
+                f'{file}: the model learned "{domain.name}" from clicks and skips, '
+                "but events of it have no label here."
+            )
+    return events
