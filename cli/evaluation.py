@@ -110,8 +110,10 @@ def _print_findings(findings: Mapping[str, Any]) -> None:
         print()
         print_table(
             [
-                {f"by {dimension}": value} | {k: v for k, v in figures.items() if k != "domains"}
+                {"domain": domain, f"by {dimension}": value, **figures["domains"][domain]}
+                for domain in findings["domains"]
                 for value, figures in values.items()
+                if domain in figures["domains"]
             ]
         )
     if comparison := findings.get("comparison"):

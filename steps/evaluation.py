@@ -84,7 +84,7 @@ def evaluate(
     schema = with_features(model.version.schema, models[-1].version.schema.features)
     schema, called = with_columns(schema, [*by, arm] if arm else by)
     reading = with_log_settings(model.settings, settings)
-    reading = with_log_settings(reading, columns and LogSettings(columns=columns))
+    reading = with_log_settings(reading, LogSettings(columns=columns) if columns else None)
     paths, tables = open_logs(logs, reading, schema)
     _check_outputs(paths, {"predictions": predictions, "report": report})
 
