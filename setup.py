@@ -12,6 +12,7 @@ FOLDERS = [
     "embedding_store",
     "evaluation",
     "model",
+    "offline",
     "serving",
     "steps",
     "tfx_pipeline",

@@ -10,7 +10,7 @@ LAYERS = [
     {"data_tools", "embedding_store"},
     {"model"},
     {"serving", "evaluation"},
-    {"steps"},
+    {"steps", "offline"},
     {"tfx_pipeline"},
     {"cli"},
 ]

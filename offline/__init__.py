@@ -1,0 +1,1 @@
+"""The offline backbone: A²DCDR on LightGCN, for interactions without times."""

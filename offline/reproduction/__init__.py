@@ -1,0 +1,1 @@
+"""The paper's experiments on its four pairs of Amazon categories."""
