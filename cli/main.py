@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from a2dcdr.cli import data, evaluation, output, serving, training
+from a2dcdr.cli import data, evaluation, output, reproduce, serving, training
 from a2dcdr.errors import UserError
 from a2dcdr.threads import suit_small_machine
 
@@ -22,6 +22,7 @@ app.command()(evaluation.evaluate)
 app.command()(training.status)
 app.command()(serving.serve)
 app.command()(serving.rank)
+app.command()(reproduce.reproduce)
 
 
 @app.callback()

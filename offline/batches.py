@@ -37,12 +37,11 @@ def edge_list(matrix: Matrix) -> Array:
 
 
 class Sampler:
-    """Hides some edges and asks for them, as an edge that the encoders can see gives itself away."""
+    """Hides some edges and asks for them: an edge that the encoders see gives itself away."""
 
     def __init__(self, matrix: Matrix, settings: GraphSettings, random: np.random.Generator):
         self._shape, self._settings, self._random = matrix.shape, settings, random
         self._edges = edge_list(matrix)
-        self._rarity = matrix.getnnz(1)[self._edges[:, 0]] ** settings.user_balance
 
     def draw(self) -> Batch:
         settings, random, (user_count, item_count) = self._settings, self._random, self._shape
@@ -54,10 +53,7 @@ class Sampler:
 
         eligible = (hidden | (settings.hidden_share == 0)) & (degrees[self._edges[:, 1]] > 0)
         asked = np.flatnonzero(eligible)
-        if len(asked) > settings.batch_size:
-            # The first arrivals of a race are a weighted sample without replacement.
-            arrivals = random.standard_exponential(len(asked)) * self._rarity[asked]
-            asked = asked[np.argpartition(arrivals, settings.batch_size)[: settings.batch_size]]
+        asked = random.choice(asked, min(len(asked), settings.batch_size), replace=False)
 
         if settings.loss == "softmax":
             chances = np.sqrt(degrees) / np.sqrt(degrees).sum()

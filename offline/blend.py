@@ -9,6 +9,7 @@ import tf_keras as keras
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.offline.co_occurrence import CoOccurrence
 from a2dcdr.offline.interactions import Graph
+from a2dcdr.offline.network import Snapshot
 from a2dcdr.offline.ranking import NO_ITEM, Scorer, chunks
 
 _HIDDEN_UNITS = 32
@@ -18,13 +19,13 @@ _LEARNING_RATE = 0.01
 _MIN_SPREAD = 0.3  # Keeps a feature that is rarely set from being blown up.
 
 
-def _describer(scorers: Sequence[Scorer], graph: Graph, domain: int) -> Scorer:
+def _describer(snapshots: Sequence[Snapshot], graph: Graph, domain: int) -> Scorer:
     """Gives [rows, candidates, features], of which the first is the graph's logit."""
     evidence = CoOccurrence(graph, domain)
 
     def describe(users: Array, candidates: Array) -> Array:
-        logits = scorers[domain](users, candidates)[..., None]
-        parts = [logits, np.float32([domain]), *evidence.features(users, candidates)]
+        parts = snapshots[domain].features(users, candidates) + evidence.features(users, candidates)
+        parts.append(np.array([domain], np.float32))
         shape = candidates.shape
         return np.concatenate([np.broadcast_to(x, (*shape, x.shape[-1])) for x in parts], axis=2)
 
@@ -32,21 +33,21 @@ def _describer(scorers: Sequence[Scorer], graph: Graph, domain: int) -> Scorer:
 
 
 class Blend:
-    """Learns on held-out interactions, where the graph's logit is only as good as it will be in use.
+    """Learns on held-out interactions, where the logit is only as good as it will be in use.
 
     Takes each domain's held-out users and their candidates, with the answer first.
     """
 
     def __init__(
         self,
-        scorers: Sequence[Scorer],
+        snapshots: Sequence[Snapshot],
         graph: Graph,
         questions: Sequence[tuple[Array, Array]],
         random: np.random.Generator,
     ) -> None:
         described, padding = [], []
         for domain, (users, candidates) in enumerate(questions):
-            describe = _describer(scorers, graph, domain)
+            describe = _describer(snapshots, graph, domain)
             described += [describe(users[r], candidates[r]) for r in chunks(*candidates.shape)]
             padding.append(np.where(candidates == NO_ITEM, np.float32(-1e9), np.float32(0)))
         features = np.concatenate(described)
@@ -89,11 +90,11 @@ class Blend:
             for rows in np.array_split(random.permutation(len(features)), batches):
                 step(features[rows], padding[rows])
 
-    def scorers(self, scorers: Sequence[Scorer], graph: Graph) -> list[Scorer]:
-        """Corrects the scorers of a network that was trained in the same way, on any graph."""
+    def scorers(self, snapshots: Sequence[Snapshot], graph: Graph) -> list[Scorer]:
+        """Corrects a network that was trained in the same way, on any graph."""
         logits = tf.function(self._logits, input_signature=[self._spec], autograph=False)
 
         def corrected(describe: Scorer) -> Scorer:
             return lambda users, candidates: logits(describe(users, candidates)).numpy()
 
-        return [corrected(_describer(scorers, graph, domain)) for domain in range(len(graph))]
+        return [corrected(_describer(snapshots, graph, domain)) for domain in range(len(graph))]

@@ -76,7 +76,9 @@ class CoOccurrence:
         history = self._history[users]
         links = self._links[history.indices]
         starts = np.arange(len(users)) * places.shape[1]
-        reached = places.take(np.repeat(starts, np.diff(links.indptr[history.indptr])) + links.indices)
+        reached = places.take(
+            np.repeat(starts, np.diff(links.indptr[history.indptr])) + links.indices
+        )
         kept = np.flatnonzero(reached)
         sources = history.indices[np.searchsorted(links.indptr, kept, "right") - 1]
         targets, shared = links.indices[kept], links.data[kept]

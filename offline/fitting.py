@@ -9,10 +9,9 @@ import numpy as np
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.evaluation.metrics import ndcg, ranks
-from a2dcdr.offline.batches import edge_list
 from a2dcdr.offline.blend import Blend
 from a2dcdr.offline.interactions import Graph, hold_out
-from a2dcdr.offline.network import GraphNetwork
+from a2dcdr.offline.network import Snapshot
 from a2dcdr.offline.ranking import Scorer, draw_candidates, score
 from a2dcdr.offline.settings import GraphSettings
 from a2dcdr.offline.trainer import Trainer
@@ -28,15 +27,8 @@ class Fitted:
     """Each list has an entry for each domain."""
 
     scorers: list[Scorer]
+    snapshots: list[Snapshot]
     steps: list[int]
-    networks: list[GraphNetwork]
-    graph: Graph
-
-    def representations(self, domain: int) -> Array:
-        """What TAFC fuses for this domain: [users, representations, width]."""
-        network = self.networks[domain]
-        encoded = network.encode([edge_list(matrix) for matrix in self.graph])
-        return network.user_vectors(encoded, domain).numpy()
 
 
 def fit_graph(graph: Graph, settings: GraphSettings, seed: int) -> Fitted:
@@ -46,24 +38,20 @@ def fit_graph(graph: Graph, settings: GraphSettings, seed: int) -> Fitted:
         (part.users, draw_candidates(matrix, part, _VALIDATION_NEGATIVES, random))
         for matrix, part in zip(rest, held_out, strict=True)
     ]
-    trial_scorers, scorers, steps, networks = [], [], [], []
+    trials, finals, steps = [], [], []
     for target in domains if settings.per_target else [None]:
         served = [domain for domain in domains if target in (None, domain)]
-        trial = Trainer(rest, settings, seed, target)
-        length = _search(trial, rest, {domain: questions[domain] for domain in served})
+        trainer = Trainer(rest, settings, seed, target)
+        length = _search(trainer, rest, {domain: questions[domain] for domain in served})
+        trials += [s for i, s in enumerate(trainer.network.propagate(rest)) if i in served]
         logger.info("Training for %d steps on all interactions.", length)
-        final = Trainer(graph, settings, seed, target)
-        final.train(length)
-        for found, own in [
-            (trial_scorers, trial.network.scorers(rest)),
-            (scorers, final.network.scorers(graph)),
-        ]:
-            found += [own[domain] for domain in served]
+        trainer = Trainer(graph, settings, seed, target)
+        trainer.train(length)
+        finals += [s for i, s in enumerate(trainer.network.propagate(graph)) if i in served]
         steps += [length] * len(served)
-        networks += [final.network] * len(served)
     if settings.co_occurrence and any(len(part.users) for part in held_out):
-        scorers = Blend(trial_scorers, rest, questions, random).scorers(scorers, graph)
-    return Fitted(scorers, steps, networks, graph)
+        return Fitted(Blend(trials, rest, questions, random).scorers(finals, graph), finals, steps)
+    return Fitted([snapshot.score for snapshot in finals], finals, steps)
 
 
 def _search(trainer: Trainer, graph: Graph, questions: dict[int, tuple[Array, Array]]) -> int:
@@ -75,8 +63,8 @@ def _search(trainer: Trainer, graph: Graph, questions: dict[int, tuple[Array, Ar
         stretch = min(settings.check_steps, limit - steps)
         trainer.train(stretch)
         steps += stretch
-        scorers = network.scorers(graph)
-        quality = _quality([score(scorers[i], *question) for i, question in questions.items()])
+        snapshots = network.propagate(graph)
+        quality = _quality([score(snapshots[i].score, *asked) for i, asked in questions.items()])
         logger.info("Step %d: validation NDCG %.4f", steps, quality)
         if quality > best_quality:
             best_steps, best_quality = steps, quality

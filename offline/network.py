@@ -11,7 +11,6 @@ from a2dcdr.model.encoders import LightGCN
 from a2dcdr.model.layers import TAFC
 from a2dcdr.offline.batches import edge_list
 from a2dcdr.offline.interactions import Graph, log_popularity
-from a2dcdr.offline.ranking import Scorer
 from a2dcdr.offline.settings import GraphSettings
 from a2dcdr.offline.spectrum import spectral_embeddings
 
@@ -102,23 +101,8 @@ class GraphNetwork:
             fused *= settings.cosine_scale / (users.shape[1] if settings.fusion == "sum" else 1)
         return fused + self._popularity_weights[domain] * popularity
 
-    def scorers(self, graph: Graph) -> list[Scorer]:
-        """Propagates once. The scorers hold until the next training step."""
-        edges = [edge_list(matrix) for matrix in graph]
-        encoded = self.encode(edges)
-
-        def scorer(domain: int) -> Scorer:
-            users, items = self.user_vectors(encoded, domain), self.vectors(encoded[domain].items)
-            popularity = log_popularity(edges[domain][:, 0], edges[domain][:, 1], len(items))
-            tables = [users, items, tf.constant(popularity)]
-            return lambda rows, candidates: self._score(
-                domain, *tables, rows.astype(np.int32), np.maximum(candidates, 0).astype(np.int32)
-            ).numpy()
-
-        return [scorer(domain) for domain in range(len(graph))]
-
     @tf.function(reduce_retracing=True, autograph=False)
-    def _score(
+    def compare(
         self,
         domain: int,
         users: tf.Tensor,
@@ -126,6 +110,50 @@ class GraphNetwork:
         popularity: tf.Tensor,
         rows: tf.Tensor,
         candidates: tf.Tensor,
+        affinities: bool,
     ) -> tf.Tensor:
-        chosen = tf.gather(items, candidates), tf.gather(popularity, candidates)
-        return self.logits(domain, tf.gather(users, rows), *chosen)
+        """Looks rows and candidates up in whole tables: [rows, candidates, 1 + affinities]."""
+        users, items = tf.gather(users, rows), tf.gather(items, candidates)
+        parts = [self.logits(domain, users, items, tf.gather(popularity, candidates))[..., None]]
+        if affinities:
+            scaled = users * (self.settings.cosine_scale or 1)
+            parts.append(tf.matmul(items, scaled, transpose_b=True))
+        return tf.concat(parts, 2)
+
+    def propagate(self, graph: Graph) -> list["Snapshot"]:
+        """Each domain's representations on this graph, as the weights now stand."""
+        edges = [edge_list(matrix) for matrix in graph]
+        encoded = self.encode(edges)
+        return [Snapshot(self, encoded, domain, own) for domain, own in enumerate(edges)]
+
+
+class Snapshot:
+    """Scores one domain's candidates from representations that were propagated once."""
+
+    def __init__(
+        self, network: GraphNetwork, encoded: Sequence[Encoded], domain: int, edges: Array
+    ) -> None:
+        self._network, self._domain = network, domain
+        self.users = network.user_vectors(encoded, domain)  # [users, representations, width]
+        self._items = network.vectors(encoded[domain].items)
+        self._popularity = tf.constant(log_popularity(edges[:, 0], edges[:, 1], len(self._items)))
+        self._user_lengths = _log_lengths(encoded[domain].users[0])
+        self._item_lengths = _log_lengths(encoded[domain].items)
+
+    def score(self, users: Array, candidates: Array) -> Array:
+        return self._compare(users, candidates, False)[..., 0]
+
+    def features(self, users: Array, candidates: Array) -> list[Array]:
+        """The logit, each representation's affinity, and the lengths that those leave out."""
+        lengths = [self._user_lengths[users, None], self._item_lengths[candidates]]
+        return [self._compare(users, candidates, True), *lengths]
+
+    def _compare(self, users: Array, candidates: Array, affinities: bool) -> Array:
+        tables = self.users, self._items, self._popularity
+        rows = users.astype(np.int32), np.maximum(candidates, 0).astype(np.int32)
+        return self._network.compare(self._domain, *tables, *rows, affinities).numpy()
+
+
+def _log_lengths(table: tf.Tensor) -> Array:
+    """A long vector means many neighbours who agree."""
+    return np.log(np.linalg.norm(table, axis=1, keepdims=True) + 1e-3)

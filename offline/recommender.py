@@ -37,7 +37,9 @@ class GraphRecommender:
         self._state = interactions, fit_graph(interactions.graph, self.settings, self.seed)
         return self
 
-    def recommend(self, user_id: str | int, domain: str, count: int = 10) -> list[tuple[str, float]]:
+    def recommend(
+        self, user_id: str | int, domain: str, count: int = 10
+    ) -> list[tuple[str, float]]:
         """The best items that the user does not have yet, with their scores, best first.
 
         A user who is in neither table gets the most popular items.

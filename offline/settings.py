@@ -13,7 +13,7 @@ from a2dcdr.sections import Section, Share
 class GraphSettings(Section):
     """The defaults are the tuned recipe."""
 
-    width: int = Field(64, ge=2, le=1024)
+    width: int = Field(128, ge=2, le=1024)
     hops: int = Field(4, ge=1, le=16)
     skipped_hops: NonNegativeInt = 2
     joined: bool = True
@@ -22,19 +22,18 @@ class GraphSettings(Section):
     item_damping: float = Field(0.25, ge=0, le=1)
     spectral_start: bool = True
     fusion: Literal["tafc", "sum"] = "tafc"
-    cosine_scale: NonNegativeFloat = 5.0
-    sharpness: PositiveFloat = 60.0
+    cosine_scale: NonNegativeFloat = 4.5
+    sharpness: PositiveFloat = 50.0
     popularity: bool = True
     co_occurrence: bool = True
 
     loss: Literal["softmax", "binary"] = "softmax"
-    negatives: int = Field(256, ge=1, le=16_384)
+    negatives: int = Field(128, ge=1, le=16_384)
     hidden_share: Share = 0.3
-    user_balance: float = Field(0.5, ge=0, le=1)
     batch_size: PositiveInt = 4096
     learning_rate: PositiveFloat = 0.01
     max_epochs: PositiveInt = 100
-    check_steps: PositiveInt = 10
+    check_steps: PositiveInt = 20
     patience: PositiveInt = 1
 
     alignment: NonNegativeFloat = 0.02
@@ -79,7 +78,6 @@ RECIPES: dict[str, dict[str, Any]] = {
         "loss": "binary",
         "negatives": 1,
         "hidden_share": 0.0,
-        "user_balance": 0.0,
         "batch_size": 1024,
         "learning_rate": 0.002,
         "max_epochs": 100,

@@ -11,7 +11,7 @@ from a2dcdr.model.shapes import check_shapes
 class LightGCN(keras.layers.Layer):
     """Averages embeddings with those of their neighbours, hop by hop (equations 1 to 3).
 
-    The layer has no weights. A user has one state in each domain, which comes from their items there.
+    The layer has no weights. A user has a state in each domain, made of their items there.
 
     Args:
         hops: How far embeddings travel.
