@@ -63,14 +63,16 @@ def _distinct(ids: pa.Array) -> pa.Array:
 
 def _ids(domain: str, table: Any, column: str) -> pa.Array:
     try:
-        ids = pa.table({column: table[column]})[column].cast(pa.string()).combine_chunks()
+        values = pa.table({column: table[column]})[column]
+        ids = values.cast(pa.string()).combine_chunks()
     except (KeyError, IndexError, TypeError, ValueError, pa.ArrowException):
         raise UserError(
             f"Expected a table for {domain} with a column {column}, of strings or of integers."
         ) from None
     if not len(ids):
         raise UserError(f"The table for {domain} has no rows.")
-    row = pc.index(ids.fill_null(""), "").as_py()
+    missing = pc.or_kleene(pc.is_null(values, nan_is_null=True), pc.equal(ids, ""))
+    row = pc.index(missing, True).as_py()
     if row >= 0:
         raise UserError(f"The table for {domain} has no {column} in row {row + 1:,}.")
     return ids

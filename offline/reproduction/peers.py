@@ -11,7 +11,7 @@ from a2dcdr.offline.interactions import Graph, hold_out
 from a2dcdr.offline.ranking import Scorer, draw_candidates, sampled_ranks
 
 # Regularisation, and the confidence in an interaction. The best on a validation split is used.
-_ALS_CHOICES = [(30.0, 10.0), (100.0, 30.0), (300.0, 100.0)]
+_ALS_CHOICES = [(100.0, 30.0), (300.0, 100.0), (1000.0, 400.0), (3000.0, 1500.0)]
 _ALS_FACTORS = 128
 _ALS_ITERATIONS = 10
 
