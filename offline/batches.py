@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.offline.interactions import Matrix, log_popularity
+from a2dcdr.offline.interactions import Matrix, edge_list, log_popularity
 from a2dcdr.offline.settings import GraphSettings
 
 # The sampled softmax estimates a contest with this many random items. Beyond the rivals that an
@@ -30,10 +30,6 @@ def batch_spec(settings: GraphSettings) -> Batch:
     return Batch(
         tf.TensorSpec([None, 2], tf.int64), floats, indices, indices, negatives, floats, floats
     )
-
-
-def edge_list(matrix: Matrix) -> Array:
-    return np.stack(matrix.nonzero(), axis=1).astype(np.int64)
 
 
 class Sampler:
@@ -64,7 +60,7 @@ class Sampler:
             oversampling = np.zeros(settings.negatives)
         return Batch(
             edges=visible,
-            popularity=log_popularity(visible[:, 0], visible[:, 1], item_count),
+            popularity=log_popularity(visible, item_count),
             users=self._edges[asked, 0],
             answers=self._edges[asked, 1],
             negatives=negatives,

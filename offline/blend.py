@@ -58,7 +58,7 @@ class Blend:
 
         width = features.shape[2]
         start = random.normal(0, width**-0.5, (width, _HIDDEN_UNITS))
-        zeros = [np.zeros(shape) for shape in [_HIDDEN_UNITS, (_HIDDEN_UNITS, 1), (width, 1)]]
+        zeros = [np.zeros(shape) for shape in [(_HIDDEN_UNITS,), (_HIDDEN_UNITS, 1), (width, 1)]]
         self._weights = [tf.Variable(value, dtype=tf.float32) for value in [start, *zeros]]
         self._spec = tf.TensorSpec([None, None, width])
         self._fit(features, np.concatenate(padding), random)

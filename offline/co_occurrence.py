@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.offline.interactions import Graph, log_popularity
+from a2dcdr.offline.interactions import Graph, edge_list, log_popularity
 
 # A user links every pair of their items. Beyond this many, the links are many and say little.
 _MAX_BASKET = 500
@@ -40,7 +40,7 @@ class CoOccurrence:
         mainstream = self._history @ np.log(np.maximum(self._history.getnnz(0), 1)) / activity
         users = [np.log1p(own_activity), np.log1p(activity - own_activity), mainstream]
         audience = own.T @ np.stack([mainstream, np.log(activity), own_activity / activity], 1)
-        votes = log_popularity(*own.nonzero(), self._item_count)
+        votes = log_popularity(edge_list(own), self._item_count)
         items = [np.log(degrees), 1 / degrees, votes, *(audience.T / degrees)]
         self._users = np.stack(users, 1).astype(np.float32)
         self._items = np.stack(items, 1).astype(np.float32)

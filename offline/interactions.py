@@ -99,7 +99,13 @@ def hold_out(
     return rests, held_out
 
 
-def log_popularity(users: Array, items: Array, item_count: int) -> Array:
+def edge_list(matrix: Matrix) -> Array:
+    """[edges, 2], the user's and the item's number."""
+    return np.stack(matrix.nonzero(), axis=1).astype(np.int64)
+
+
+def log_popularity(edges: Array, item_count: int) -> Array:
     """Each user's one vote is shared among their items, since each user is asked about once."""
+    users, items = edges.T
     votes = np.bincount(items, 1 / np.bincount(users)[users], item_count)
     return np.log(votes + 0.05).astype(np.float32)

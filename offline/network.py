@@ -9,8 +9,7 @@ import tensorflow as tf
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.model.encoders import LightGCN
 from a2dcdr.model.layers import TAFC
-from a2dcdr.offline.batches import edge_list
-from a2dcdr.offline.interactions import Graph, log_popularity
+from a2dcdr.offline.interactions import Graph, edge_list, log_popularity
 from a2dcdr.offline.settings import GraphSettings
 from a2dcdr.offline.spectrum import spectral_embeddings
 
@@ -136,7 +135,7 @@ class Snapshot:
         self._network, self._domain = network, domain
         self.users = network.user_vectors(encoded, domain)  # [users, representations, width]
         self._items = network.vectors(encoded[domain].items)
-        self._popularity = tf.constant(log_popularity(edges[:, 0], edges[:, 1], len(self._items)))
+        self._popularity = tf.constant(log_popularity(edges, len(self._items)))
         self._user_lengths = _log_lengths(encoded[domain].users[0])
         self._item_lengths = _log_lengths(encoded[domain].items)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 import tensorflow as tf
+import tf_keras as keras
 
 from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
 from a2dcdr.offline.batches import Batch
@@ -33,7 +34,11 @@ class Objective:
 
     @property
     def variables(self) -> list[tf.Variable]:
-        layers = [*self._alignments.values(), *self._clubs, *self._reconstructors]
+        layers: list[keras.layers.Layer] = [
+            *self._alignments.values(),
+            *self._clubs,
+            *self._reconstructors,
+        ]
         return self._network.variables + [v for layer in layers for v in layer.trainable_variables]
 
     def terms(self, batches: Sequence[Batch], probes: tf.Tensor) -> dict[str, tf.Tensor]:

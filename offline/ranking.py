@@ -15,7 +15,7 @@ Scorer: TypeAlias = Callable[[Array, Array], Array]
 NO_ITEM = -1
 CUTOFF = 10
 _CHUNK_ROWS = 64
-_CHUNK_SCORES = 65_536
+_CHUNK_SCORES = 32_768
 _SCREEN_ITEMS = 2000
 
 

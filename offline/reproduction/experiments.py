@@ -45,7 +45,8 @@ def report(
         OURS: settings,
     }
     results = [
-        (p, {name: runs.of(p, model, name) for name, model in models.items()}) for p in pairs
+        (p, {name: runs.of(p, model, name, catalogue=True) for name, model in models.items()})
+        for p in pairs
     ]
     yield f"HR@10 / NDCG@10 in percent. Seeds: {runs.seeds}."
     yield f"## Table II: among {NEGATIVES} negatives"

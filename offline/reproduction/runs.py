@@ -13,7 +13,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-import a2dcdr
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.root import rename_durably
 from a2dcdr.errors import UserError
@@ -28,6 +27,7 @@ logger = logging.getLogger(__name__)
 FORMAT = 1
 NEGATIVES = 999
 _PICTURED_USERS = 50
+_SOURCES = ("evaluation", "model", "offline")
 
 Model: TypeAlias = GraphSettings | str  # ours, or a peer's name
 
@@ -37,7 +37,7 @@ class Run:
     """The ranks of each domain's test rows."""
 
     sampled: list[Array]
-    catalogue: list[Array]
+    catalogue: list[Array]  # empty unless it was asked for
     seconds: float
     representations: Array  # [users, representations, width], for the second domain; a sample
 
@@ -55,32 +55,29 @@ class Runs:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.seeds = folder, seeds
 
-    def of(self, pair: Pair, model: Model, label: str) -> list[Run]:
-        """A run for each seed."""
+    def of(self, pair: Pair, model: Model, label: str, catalogue: bool = False) -> list[Run]:
+        """A run for each seed. Ranking the whole `catalogue` can take as long as the training."""
+        recipe = model if isinstance(model, str) else model.model_dump_json()
         runs = []
         for seed in range(self.seeds):
-            recipe = model if isinstance(model, str) else model.model_dump_json()
-            identity = str([FORMAT, _code_digest(), pair.digest(), recipe, seed])
-            path = (
-                self.folder
-                / f"{pair.name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.npz"
-            )
-            kept = path.exists()
+            identity = str([FORMAT, _code_digest(), pair.digest(), recipe, seed]).encode()
+            path = self.folder / f"{pair.name}-{hashlib.sha256(identity).hexdigest()[:16]}.npz"
+            kept = path.exists() and (not catalogue or bool(_load(path).catalogue))
             logger.info("%s, %s, seed %d%s", pair.name, label, seed, ": kept" if kept else "")
             if not kept:
-                _save(path, _run(pair, model, seed))
+                _save(path, _run(pair, model, seed, catalogue))
             runs.append(_load(path))
         return runs
 
 
 @cache
 def _code_digest() -> str:
-    sources = sorted(Path(a2dcdr.__file__).parent.rglob("*.py"))
-    sources += sorted(Path(__file__).parents[1].rglob("*.py"))
+    package = Path(__file__).parents[2]
+    sources = sorted(path for name in _SOURCES for path in (package / name).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _run(pair: Pair, model: Model, seed: int) -> Run:
+def _run(pair: Pair, model: Model, seed: int, whole_catalogue: bool) -> Run:
     start = time.perf_counter()
     scorers, representations = _fit(pair, model, seed)
     sampled, catalogue = [], []
@@ -91,7 +88,8 @@ def _run(pair: Pair, model: Model, seed: int) -> Run:
         random = np.random.default_rng([seed, 2, domain])
         candidates = draw_candidates(seen, test, NEGATIVES, random)
         sampled.append(sampled_ranks(scorer, test.users, candidates, random))
-        catalogue.append(catalogue_ranks(scorer, seen, test, random))
+        if whole_catalogue:
+            catalogue.append(catalogue_ranks(scorer, seen, test, random))
     return Run(sampled, catalogue, time.perf_counter() - start, representations)
 
 
@@ -121,7 +119,7 @@ def _load(path: Path) -> Run:
     try:
         with path.open("rb") as file, np.load(file) as stored:
             sampled, catalogue = (
-                [stored[f"{kind}_{domain}"] for domain in range(2)]
+                [stored[name] for name in sorted(stored) if name.startswith(kind)]
                 for kind in ("sampled", "catalogue")
             )
             return Run(sampled, catalogue, float(stored["seconds"]), stored["representations"])

@@ -28,7 +28,7 @@ def pair(data):
 
 @pytest.fixture(scope="module")
 def printed(data):
-    """The command's JSON. Its run is kept for the other tests."""
+    """The command's JSON."""
     flags = [f"--set={name}={value}" for name, value in tastes.SMALL.items()]
     line = ["reproduce", data, "--pair", "sport_cloth", "--json", "--out", data / "runs", *flags]
     result = command(*line)
@@ -43,12 +43,10 @@ def test_json_holds_each_domains_percentages(printed):
         assert 10 < figures["ndcg@10"] < figures["hr@10"] <= 100
 
 
-def test_the_report_has_every_table_and_takes_up_finished_runs(printed, data, pair):
+def test_the_report_has_every_table_and_agrees_with_the_json(printed, data, pair):
     for module in ("implicit", "matplotlib", "sklearn"):
         pytest.importorskip(module)
-    kept = {path: path.stat().st_mtime_ns for path in (data / "runs").iterdir()}
     report = "\n".join(experiments.report([pair], SETTINGS, Runs(data / "runs", 1), quoted=True))
-    assert {path: path.stat().st_mtime_ns for path in kept} == kept
     assert len(list((data / "runs").glob("*.npz"))) == 9  # ours, three peers and five variants
 
     row = re.search(r"Sport & Cloth \| Cloth +\|(.*)\|", report)[1].split("|")
@@ -65,6 +63,7 @@ def test_an_interrupted_reproduction_does_only_what_is_missing(pair, tmp_path):
     (first,) = Runs(tmp_path, 1).of(pair, "popularity", "Popularity")
     again, second = Runs(tmp_path, 2).of(pair, "popularity", "Popularity")
     assert again.seconds == first.seconds != second.seconds
+    assert Runs(tmp_path, 1).of(pair, "popularity", "Popularity", catalogue=True)[0].catalogue
     Runs(tmp_path, 1).of(pair.for_validation(), "popularity", "Popularity")
     assert len(list(tmp_path.iterdir())) == 3
 
