@@ -28,6 +28,8 @@ class Pair:
     def for_validation(self) -> "Pair":
         """The same task inside the training files, on which settings can be chosen."""
         graph, tests = hold_out(self.graph, np.random.default_rng(0))
+        if not all(len(test.users) for test in tests):
+            raise UserError(f"{self.name} has too few interactions to hold any out.")
         return replace(self, graph=graph, tests=tests)
 
 
