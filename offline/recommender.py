@@ -18,7 +18,7 @@ class GraphRecommender:
 
     Args:
         recipe: "tuned", or "paper" for section IV-B as written.
-        seed: The same seed and interactions give the same model, in any order of rows.
+        seed: Fixes the model but for rounding, in whatever order the rows come.
         settings: Changes to the recipe, such as `width=128`.
     """
 

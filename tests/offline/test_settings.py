@@ -13,7 +13,8 @@ def test_the_docs_give_every_setting_of_a_recipe(column, recipe):
     rows = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", PAGE.split("## Recipes")[1], re.M)
     listed = GraphSettings.load(None, {row[0]: row[column] for row in rows})
     expected = GraphSettings.recipe(recipe).model_dump()
-    assert listed.model_dump(exclude_unset=True) == pytest.approx(expected, rel=0.01)
+    expected["source_share"] = round(expected["source_share"], 3)
+    assert listed.model_dump(exclude_unset=True) == expected
 
 
 def test_a_file_changes_the_recipe_and_flags_change_the_file(tmp_path):
