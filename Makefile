@@ -5,17 +5,17 @@ BIN := $(VENV)/bin
 UV := $(BIN)/uv
 PYTHON_VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 CONSTRAINTS := $(wildcard constraints/tfx-1.16-python-$(PYTHON_VERSION).txt)
-SOURCE := core cli data_tools embedding_store evaluation model serving steps tfx_pipeline
+SOURCE := core cli data_tools embedding_store evaluation model offline serving steps tfx_pipeline
 
 # Google's libraries would otherwise probe the cloud metadata address.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint install peers
+.PHONY: demo test lint install servers peers
 
 demo: install
 	$(BIN)/python examples/demo.py
 
-test: install
+test: install servers
 	$(BIN)/python -m pytest
 
 lint: install
@@ -40,6 +40,9 @@ $(VENV)/.linked: $(VENV)/.installed setup.py $(shell find $(SOURCE) -type d ! -n
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --reinstall \
 		--config-settings editable_mode=strict --editable .
 	touch $@
+
+servers: | $(UV)
+	tests/get_server.sh $(VENV)/servers
 
 # The benchmarks' peers get an environment of their own.
 peers: | $(UV)

@@ -119,6 +119,12 @@ class LogSettings(Layout):
     def weighted(self) -> bool:
         return any(self.layout(name).columns.weight for name in (None, *self.domains))
 
+    def separator(self, domain: str) -> str | None:
+        own = (
+            d.list_separator for name, d in self.domains.items() if name.lower() == domain.lower()
+        )
+        return next(own, None) or self.list_separator
+
     def layout(self, domain: str | None) -> Layout:
         """The settings in force for a domain, or for one that has no section."""
         merged: dict[str, Any] = {name: getattr(self, name) for name in Layout.model_fields}

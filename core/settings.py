@@ -35,6 +35,7 @@ class LossWeights(Section):
 
 class TrainingSettings(Section):
     max_epochs: PositiveInt = 30
+    daily_epochs: PositiveInt = 2
     batch_size: int = Field(1024, ge=16, le=65_536)
     learning_rate: PositiveFloat = 0.005
     row_learning_rate: PositiveFloat = 0.03
@@ -50,6 +51,14 @@ class GateSettings(Section):
     min_events: PositiveInt = 200
 
 
+class RetentionSettings(Section):
+    min_count: PositiveInt = 2
+    row_days: PositiveFloat = 180.0
+    max_rows: int | None = Field(None, ge=100)
+    history_days: float = Field(365.0, gt=0, le=36_500)
+    versions: int = Field(2, ge=2)
+
+
 class Settings(LogSettings):
     eval_since: Annotated[datetime, BeforeValidator(to_moment)] | None = None
     seed: NonNegativeInt = Field(0, lt=2**31)
@@ -57,3 +66,4 @@ class Settings(LogSettings):
     losses: LossWeights = LossWeights()
     training: TrainingSettings = TrainingSettings()
     gate: GateSettings = GateSettings()
+    retention: RetentionSettings = RetentionSettings()

@@ -1,100 +1,98 @@
-"""Users' latest events, as they were logged.
+"""A user's history as it is stored: one string of bytes.
 
-They live outside the versions, so that they can be fresher than the model.
+It holds each event's values as text: the time, domain, item, label and features. They are joined by
+a byte that UTF-8 never uses. Times are padded with zeros, so that events sort as timelines do.
 """
 
-import json
-import sqlite3
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from itertools import chain
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from a2dcdr.errors import StoreError
+Event = tuple[bytes, ...]
 
-FORMAT = 1
-
-# `repeat` numbers the events that agree in all the rest of the key, so that a log's duplicates are
-# kept, as training keeps them, while adding the same log again changes nothing.
-_CREATE = """CREATE TABLE IF NOT EXISTS events (
-    user_id TEXT, domain TEXT, timestamp INTEGER, item_id TEXT, repeat INTEGER,
-    label INTEGER, features TEXT,
-    PRIMARY KEY (user_id, domain, timestamp, item_id, repeat)) WITHOUT ROWID"""
-_TRIM = """DELETE FROM events WHERE user_id = ?1 AND domain = ?2
-    AND (timestamp, item_id, repeat) <= (
-        SELECT timestamp, item_id, repeat FROM events WHERE user_id = ?1 AND domain = ?2
-        ORDER BY timestamp DESC, item_id DESC, repeat DESC LIMIT 1 OFFSET ?3)"""
+COLUMNS = ("timestamp", "domain", "item_id", "label")
+_JOINT = b"\xff"
+_TIME_DIGITS = 14
+_SAME_EVENT_GAP = 60_000
 
 
-class Histories:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._readers = threading.local()
-
-    def add(self, tables: Iterable[pa.Table], features: Sequence[str], limit: int) -> None:
-        """Adds all the events or none, and keeps each user's last `limit` in each domain.
-
-        All of a user's events must be in one table.
-        """
-        with self._reporting(), closing(self._connect("rwc")) as database:
-            database.execute("PRAGMA journal_mode = WAL")  # Readers do not wait for this writer.
-            database.execute(f"PRAGMA user_version = {FORMAT}")
-            database.execute(_CREATE)
-            with database:
-                for events in tables:
-                    rows = _rows(events, features)
-                    database.executemany(
-                        "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", rows
-                    )
-                    database.executemany(_TRIM, sorted({(*row[:2], limit) for row in rows}))
-            # A file in WAL mode cannot be read on a read-only disk. While a server has it open, the
-            # mode cannot change, and need not.
-            with suppress(sqlite3.OperationalError):
-                database.execute("PRAGMA busy_timeout = 0")
-                database.execute("PRAGMA journal_mode = DELETE")
-
-    def read(self, user_id: bytes, features: Sequence[str]) -> list[tuple[Any, ...]]:
-        """The user's events as (timestamp, domain, item_id, label, *features), with UTF-8 text."""
-        with self._reporting():
-            if not hasattr(self._readers, "database"):
-                self._readers.database = self._connect("ro")
-                self._readers.database.text_factory = bytes
-            rows = self._readers.database.execute(
-                """SELECT timestamp, domain, item_id, label, features FROM events
-                WHERE user_id = CAST(? AS TEXT)""",
-                [user_id],
-            ).fetchall()
-        values = json.loads(b"[%b]" % b",".join(row[4] for row in rows))
-        return [
-            (*row[:4], *[known[name].encode() for name in features])
-            for row, known in zip(rows, values, strict=True)
-        ]
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise StoreError(f"{self._path} cannot be used: {error}.") from None
-
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self._path.resolve().as_uri()}?mode={mode}"
-        database = sqlite3.connect(uri, uri=True, timeout=60)
-        [found] = database.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
-            raise StoreError(f"{self._path} has format {found}, which needs a newer a2dcdr.")
-        return database
+class Stored(NamedTuple):
+    user_id: bytes
+    last_event: int
+    events: bytes
 
 
-def _rows(events: pa.Table, features: Sequence[str]) -> list[tuple[Any, ...]]:
-    names = ["user_id", "domain", "timestamp", "item_id", "label", *features]
-    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-    rows: list[tuple[Any, ...]] = []
-    for event in sorted(zip(*(events[name].to_numpy().tolist() for name in names), strict=True)):
-        repeat = rows[-1][4] + 1 if rows and rows[-1][:4] == event[:4] else 0
-        values = encode(dict(zip(features, event[5:], strict=True)))
-        rows.append((*event[:4], repeat, event[4], values))
-    return rows
+def time_text(milliseconds: int) -> bytes:
+    return b"%0*d" % (_TIME_DIGITS, milliseconds)
+
+
+def join(events: Iterable[Event]) -> bytes:
+    return _JOINT.join(chain.from_iterable(events))
+
+
+def split(history: bytes, features: int) -> list[Event]:
+    values = iter(history.split(_JOINT))
+    return list(zip(*[values] * (len(COLUMNS) + features), strict=False))
+
+
+def with_recorded(logged: list[Event], recorded: list[Event]) -> list[Event]:
+    """Leaves out each recorded event that the log has too, though its clock may differ a little."""
+    if not recorded:
+        return logged
+    horizon = int(logged[-1][0]) + _SAME_EVENT_GAP if logged else -1
+    unmatched: dict[Event, list[int]] = {}
+    for event in logged if int(recorded[0][0]) < horizon else ():
+        unmatched.setdefault(event[1:3], []).append(int(event[0]))
+    events = list(logged)
+    for event in recorded:
+        times = unmatched.get(event[1:3], ())
+        twin = next((t for t in times if abs(t - int(event[0])) < _SAME_EVENT_GAP), None)
+        if twin is None:
+            events.append(event)
+        else:
+            unmatched[event[1:3]].remove(twin)
+    return sorted(events)
+
+
+def by_domain(events: Iterable[Event], limit: int) -> dict[bytes, list[Event]]:
+    """Each domain's last events. They must be in order."""
+    feeds: dict[bytes, list[Event]] = {}
+    for event in events:
+        feeds.setdefault(event[1], []).append(event)
+    return {domain: feed[-limit:] for domain, feed in feeds.items()}
+
+
+def appended(events: Sequence[Event], limit: int, recorded: bytes) -> bytes:
+    """An event replaces one of the same time, domain and item, so a call can be repeated."""
+    merged = {event[:3]: event for event in [*split(recorded, len(events[0]) - 4), *events]}
+    return join(sorted(chain(*by_domain(sorted(merged.values()), limit).values())))
+
+
+def from_timelines(timelines: pa.RecordBatch, features: Sequence[str]) -> Iterator[Stored]:
+    """Takes one timeline for each user."""
+    values = {name: timelines[name].flatten() for name in ("user_id", *COLUMNS, *features)}
+    texts = {name: column.cast(pa.string()) for name, column in values.items()}
+    texts["timestamp"] = pc.utf8_lpad(texts["timestamp"], _TIME_DIGITS, "0")
+    user_id, *columns = (column.cast(pa.large_binary()) for column in texts.values())
+    joint = pa.scalar(_JOINT, pa.large_binary())
+    ends = np.cumsum(timelines["user_id"].value_lengths().to_numpy(), dtype=np.int64)
+    events = pc.binary_join_element_wise(*columns, joint)
+    histories = pc.binary_join(pa.LargeListArray.from_arrays(np.append(0, ends), events), joint)
+    parts = (user_id.take(ends - 1), values["timestamp"].take(ends - 1), histories)
+    return map(Stored, *(part.to_numpy(zero_copy_only=False).tolist() for part in parts))
+
+
+def to_events(histories: Sequence[bytes], features: Sequence[str]) -> tuple[pa.Table, pa.Array]:
+    """The events of histories that are not empty, and which history each came from."""
+    names = [*COLUMNS, *features]
+    lists = pc.split_pattern(pa.array(histories, pa.large_binary()), _JOINT)
+    values = lists.flatten()
+    firsts = np.arange(0, len(values), len(names))
+    columns = {name: values.take(firsts + i).cast(pa.string()) for i, name in enumerate(names)}
+    columns["timestamp"] = columns["timestamp"].cast(pa.int64())
+    columns["label"] = columns["label"].cast(pa.int8())
+    return pa.table(columns), pc.list_parent_indices(lists).take(firsts)

@@ -1,7 +1,6 @@
 """A root: the folder that holds one model's published versions. docs/formats.md lays it out."""
 
 import fcntl
-import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,38 +9,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a2dcdr.embedding_store.histories import Histories
-from a2dcdr.errors import UserError
+from a2dcdr.embedding_store.logged import LoggedHistories
+from a2dcdr.embedding_store.manifest import Manifest
+from a2dcdr.embedding_store.segment import Link
+from a2dcdr.embedding_store.table import Table
+from a2dcdr.errors import StoreError, UserError
 
-FORMAT = 1
+TABLES = ("rows", "counts", "items")
 
 
 @dataclass(frozen=True)
 class VersionFiles:
-    """Where one version lies: the dense SavedModel, and beside it all that belongs with it."""
+    """Where one version lies: the dense SavedModel, its own segments, and all else in `folder`."""
 
+    number: int  # 0 until it is published
     dense: Path
     folder: Path
+    segments: Path
+    earlier: Path  # the segments of the root's versions
 
     @property
     def description(self) -> Path:
         return self.folder / "model.json"
-
-    @property
-    def rows(self) -> Path:
-        return self.folder / "rows"
-
-    @property
-    def counts(self) -> Path:
-        return self.folder / "counts"
-
-    @property
-    def items(self) -> Path:
-        return self.folder / "items"
-
-    @property
-    def catalogue(self) -> Path:
-        return self.folder / "catalogue.parquet"
 
     @property
     def ledger(self) -> Path:
@@ -51,72 +40,134 @@ class VersionFiles:
     def training_state(self) -> Path:
         return self.folder / "training.npz"
 
-    @classmethod
-    def unpublished(cls, folder: Path) -> "VersionFiles":
-        return cls(folder / "dense", folder / "version")
+    @property
+    def curves(self) -> Path:
+        return self.folder / "curves.json"
+
+    @property
+    def stamp_file(self) -> Path:
+        return self.folder / "stamp"
+
+    @property
+    def stamp(self) -> int:
+        """A random number that the version's dense model, segments and new rows all carry."""
+        try:
+            return int(self.stamp_file.read_bytes())
+        except (OSError, ValueError):
+            raise StoreError(f"{self.stamp_file} is missing or damaged.") from None
+
+    def table(self, name: str) -> Table:
+        link = Link(version=self.number, stamp=self.stamp)
+        return Table.open(self.segments / name, link, self.earlier)
+
+
+@dataclass(frozen=True)
+class SpanFiles:
+    folder: Path
+
+    @property
+    def events(self) -> Path:
+        return self.folder / "events.parquet"
+
+    @property
+    def fingerprints(self) -> Path:
+        return self.folder / "fingerprints.npy"
 
 
 class Root:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.histories = Histories(self.path / "histories.sqlite")
-        self._manifest = self.path / "manifest.json"
+        self.histories = LoggedHistories(self.path / "logged.sqlite")
+        self.manifest_file = self.path / "manifest.json"
+
+    def manifest(self) -> Manifest:
+        if not self.manifest_file.exists():
+            return Manifest()
+        try:
+            return Manifest.model_validate_json(self.manifest_file.read_bytes())
+        except ValueError:
+            raise StoreError(
+                f"{self.manifest_file} is damaged, or was written by a newer a2dcdr."
+            ) from None
 
     def status(self) -> dict[str, Any]:
         """The manifest: `serving`, a version's number or None, and a summary of all `versions`."""
-        if not self._manifest.exists():
-            return {"format": FORMAT, "serving": None, "versions": []}
-        try:
-            manifest = json.loads(self._manifest.read_bytes())
-        except ValueError as error:
-            raise UserError(f"{self._manifest} is damaged: {error}.") from None
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-            raise UserError(f"{self._manifest} was written by a newer a2dcdr or another program.")
-        return manifest
+        return self.manifest().model_dump()
 
     def serving(self) -> int:
-        number = self.status()["serving"]
-        if number is None:
+        manifest = self.manifest()
+        if manifest.serving is None:
+            if manifest.versions:
+                raise UserError(f"No version serves in {self.path} yet. Run a2dcdr promote.")
             raise UserError(f"{self.path} holds no model. Train one with a2dcdr run or a2dcdr fit.")
-        return number
+        return manifest.serving
 
     def version(self, number: int) -> VersionFiles:
-        return VersionFiles(self.path / "dense" / str(number), self.path / "versions" / str(number))
+        """A version that is published and still kept."""
+        if number not in (available := self.manifest().available):
+            kept = ", ".join(map(str, available)) or "none"
+            raise UserError(f"{self.path} has no version {number}, or no longer; it has {kept}.")
+        return self.place(number)
+
+    def place(self, number: int) -> VersionFiles:
+        folders = (self.path / name / str(number) for name in ("dense", "versions", "tables"))
+        return VersionFiles(number, *folders, earlier=self.path / "tables")  # type: ignore[misc]
+
+    def unpublished(self, folder: Path, dense: str = "dense") -> VersionFiles:
+        """A version outside the root, whose tables build on the root's."""
+        folders = (folder / dense, folder / "version", folder / "tables")
+        return VersionFiles(0, *folders, earlier=self.path / "tables")
+
+    def span(self, number: int) -> SpanFiles:
+        return SpanFiles(self.path / "spans" / str(number))
+
+    def report(self, span: int, suffix: str = ".html") -> Path:
+        return self.path / "reports" / f"{span}{suffix}"
+
+    def numbered(self, kind: str) -> list[int]:
+        """The numbers of the folders of `dense`, `versions`, `tables` or `spans`."""
+        return sorted(int(p.name) for p in self.path.glob(f"{kind}/*") if p.name.isdecimal())
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
+    def lock(self, wait: bool = False) -> Iterator[None]:
         """Keeps other writers out. The system frees the lock if its process dies."""
         if self.path.is_file():
             raise UserError(f"The root must be a folder, but {self.path} is a file.")
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / ".a2dcdr-lock").open("w") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             except BlockingIOError:
                 raise UserError(f"Another run is writing to {self.path}. Let it finish.") from None
             yield
 
-    def publish(self, model: VersionFiles, summary: dict[str, Any]) -> int:
-        """Copies a model in as the next version and makes it the serving one. Needs the lock.
+    def commit(self, manifest: Manifest) -> None:
+        draft = self.manifest_file.with_suffix(".draft")
+        draft.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+        rename_durably(draft, self.manifest_file)
 
-        Readers go by the manifest, which is replaced last, and TF Serving by folders with numbers
-        for names, which appear whole. So an interrupted publish leaves the old version serving.
-        """
-        manifest = self.status()
-        used = [int(path.name) for path in self.path.glob("versions/*") if path.name.isdecimal()]
-        number = max(used, default=0) + 1
-        target, staging = self.version(number), self.path / ".a2dcdr-staging"
-        for source, place in [(model.folder, target.folder), (model.dense, target.dense)]:
-            shutil.rmtree(staging, ignore_errors=True)
-            shutil.copytree(source, staging)
-            place.parent.mkdir(exist_ok=True)
-            rename_durably(staging, place)
-        manifest["serving"] = number
-        manifest["versions"].append({"version": number, **summary})
-        draft = self._manifest.with_suffix(".draft")
-        draft.write_text(json.dumps(manifest, indent=2))
-        rename_durably(draft, self._manifest)
-        return number
+    def bring_in(self, source: Path, place: Path) -> None:
+        """Copies a folder so that it appears whole, as TF Serving needs it to."""
+        self.discard(place)
+        shutil.copytree(source, self._staging)
+        place.parent.mkdir(exist_ok=True)
+        rename_durably(self._staging, place)
+
+    def discard(self, folder: Path) -> None:
+        """Deletes a folder so that it vanishes whole."""
+        shutil.rmtree(self._staging, ignore_errors=True)
+        if folder.exists():
+            folder.replace(self._staging)
+            shutil.rmtree(self._staging)
+
+    def discard_artifacts(self) -> None:
+        """Deletes what TFX's components wrote, which holds copies of events. Its metadata stays."""
+        for folder in self.path.glob("pipeline/*/.system"):
+            self.discard(folder.parent)
+
+    @property
+    def _staging(self) -> Path:
+        return self.path / ".a2dcdr-staging"
 
 
 def rename_durably(source: Path, target: Path) -> None:

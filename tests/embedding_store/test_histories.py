@@ -1,54 +1,40 @@
 import pyarrow as pa
-import pytest
 
-from a2dcdr.embedding_store.histories import Histories
-
-USER = "ann'; DROP TABLE events; --"
+from a2dcdr.embedding_store import histories
+from a2dcdr.embedding_store.histories import appended, split, time_text, with_recorded
 
 
-def events(times, domain="a"):
-    common = {"user_id": USER, "domain": domain, "item_id": "7", "label": 1, "tag": '视"'}
-    return pa.Table.from_pylist([common | {"timestamp": time} for time in times])
+def event(seconds, item=b"7", domain=b"a", label=b"1"):
+    return time_text(1000 * seconds), domain, item, label
 
 
-@pytest.fixture
-def histories(tmp_path):
-    histories = Histories(tmp_path / "h?.sqlite")
-    histories.add([events([1, 2, 2])], ["tag"], 4)
-    return histories
+def test_timelines_come_back_from_their_stored_form():
+    columns = {
+        "timestamp": [[5, 10**13], [0]],
+        "domain": [["a", "b"], ["a"]],
+        "item_id": [["视\x1f", "\0"], ["7"]],
+        "label": [[1, 0], [1]],
+        "tag": [["", "ÿ"], [""]],
+    }
+    timelines = pa.RecordBatch.from_pydict(columns | {"user_id": [["ann", "ann"], ["bo"]]})
+    ann, bo = histories.from_timelines(timelines, ["tag"])
+    assert (ann.user_id, ann.last_event, split(bo.events, 1)) == (
+        b"ann",
+        10**13,
+        [(*event(0), b"")],
+    )
+    events, owner = histories.to_events([ann.events, bo.events], ["tag"])
+    assert events.to_pydict() == {name: [*lists[0], *lists[1]] for name, lists in columns.items()}
+    assert owner.to_pylist() == [0, 0, 1]
 
 
-def times(histories):
-    return [(event[1], event[0]) for event in histories.read(USER.encode(), [])]
+def test_recording_again_replaces_and_each_domain_keeps_its_newest():
+    stored = appended([event(3), event(1), event(0, domain=b"b")], 2, b"")
+    stored = appended([event(2), event(3, label=b"0")], 2, stored)
+    assert split(stored, 0) == [event(0, domain=b"b"), event(2), event(3, label=b"0")]
 
 
-def test_events_come_back_as_logged(histories):
-    assert histories.read(USER.encode(), ["tag"])[0] == (1, b"a", b"7", 1, '视"'.encode())
-    assert histories.read(b"stranger\xff", ["tag"]) == []
-
-
-def test_a_logs_duplicates_are_kept_but_adding_it_again_changes_nothing(histories):
-    histories.add([events([1, 2, 2])], ["tag"], 4)
-    assert times(histories) == [(b"a", 1), (b"a", 2), (b"a", 2)]
-
-
-def test_each_domain_keeps_its_newest_events(histories):
-    histories.add([pa.concat_tables([events([0, 5, 6]), events([0], "b")])], ["tag"], 4)
-    assert times(histories) == [(b"a", 2), (b"a", 2), (b"a", 5), (b"a", 6), (b"b", 0)]
-
-
-def test_an_interrupted_write_adds_nothing(histories):
-    def failing():
-        yield events([9])
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        histories.add(failing(), ["tag"], 4)
-    assert len(times(histories)) == 3
-
-
-def test_a_reader_sees_a_later_write_and_an_idle_file_needs_no_side_files(histories, tmp_path):
-    assert [path.name for path in tmp_path.iterdir()] == ["h?.sqlite"]
-    assert len(times(histories)) == 3
-    histories.add([events([9])], ["tag"], 4)
-    assert len(times(histories)) == 4
+def test_a_logged_event_stands_for_one_recorded_at_about_its_time():
+    logged = [event(100), event(500, b"8")]
+    recorded = [event(101), event(102), event(300, b"8"), event(900)]
+    assert with_recorded(logged, recorded) == sorted([*logged, *recorded[1:]])

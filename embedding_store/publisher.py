@@ -1,0 +1,154 @@
+"""Every change to a root and its store: publishing, switching, collecting and forgetting.
+
+Each is decided by one atomic write of the manifest. Nothing written before it is visible, and
+`settle` does what comes after it. So a writer may be killed anywhere, and the next one finishes.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from a2dcdr.embedding_store.address import chosen, open_store
+from a2dcdr.embedding_store.file_store import FileStore
+from a2dcdr.embedding_store.histories import Stored
+from a2dcdr.embedding_store.manifest import FORMAT, Entry
+from a2dcdr.embedding_store.root import TABLES, Root, VersionFiles
+from a2dcdr.embedding_store.segment import NO_KEYS
+from a2dcdr.errors import StoreError
+
+
+def new_stamp() -> int:
+    return 1 + secrets.randbelow(2**32 - 1)
+
+
+class Publisher:
+    """Use it while holding the root's lock. `url` names a store other than the root's own."""
+
+    def __init__(self, root: Root, url: str | None = None) -> None:
+        self.root, self.manifest = root, root.manifest()
+        assert self.manifest.format == FORMAT
+        self._address = chosen(self.manifest, url)
+        if self._address and not self.manifest.namespace:
+            # Recorded before any key is written, so that none is ever left without an owner.
+            self.manifest.namespace = secrets.token_urlsafe(6)
+            root.commit(self.manifest)
+        self._store = open_store(root, self.manifest, url)
+
+    def publish(
+        self,
+        model: VersionFiles,
+        entry: Entry,
+        histories: Iterable[Stored],
+        expired_before: int,
+        switch: bool = True,
+    ) -> int:
+        """Copies a model in as the next version. Without `switch`, its events are left waiting."""
+        root, manifest = self.root, self.manifest
+        used = [*root.numbered("tables"), *(each.version for each in manifest.versions)]
+        files = root.place(max(used, default=0) + 1)
+        for name in ("segments", "folder", "dense"):
+            root.bring_in(getattr(model, name), getattr(files, name))
+        root.histories.add(files.number, histories, expired_before)
+        self._store.hold([files])
+
+        entry.version, entry.parent, entry.tables = files.number, manifest.serving, sizes(files)
+        manifest.versions.append(entry)
+        if switch:
+            manifest.switch(entry.version)
+        else:
+            manifest.leave_unlearned(entry, "waiting")
+        self.commit()
+        return entry.version
+
+    def switch(self, number: int) -> None:
+        for name in TABLES:  # A damaged version must not replace a whole one.
+            self.root.version(number).table(name)
+        if number != self.manifest.serving:
+            self.manifest.switch(number)
+        self.commit()
+
+    def commit(self) -> None:
+        self.manifest.retire()
+        self.manifest.store, self.manifest.nodes = self._address, self._store.nodes()
+        self.manifest.namespace = self._address and self.manifest.namespace
+        self.root.commit(self.manifest)
+        try:
+            self.settle()
+        except StoreError as error:
+            raise StoreError(
+                f"Version {self.manifest.serving} is serving, but users' histories may be behind "
+                f"until the next run or sync. {error}"
+            ) from None
+
+    def prepare(self, repair: bool) -> None:
+        """Finishes what a killed writer left, and loads a store that is new to the root."""
+        self._store.hold([self.root.place(n) for n in self.manifest.available], repair)
+        if self.manifest.versions:
+            self.settle(repair)
+            if self.manifest.store != self._address:
+                self.commit()
+
+    def settle(self, repair: bool = False) -> None:
+        """Brings the histories, the store and the folders into line with the manifest."""
+        root, manifest = self.root, self.manifest
+        root.histories.show(manifest.lineage(manifest.serving))
+        self._store.follow(manifest, repair)
+        lineages = [manifest.lineage(number) for number in manifest.available] or [set()]
+        root.histories.collect(set.union(*lineages), set.intersection(*lineages))
+        for kind in ("dense", "versions"):
+            for number in set(root.numbered(kind)) - set(manifest.available):
+                root.discard(root.path / kind / str(number))
+        for name in TABLES:
+            try:
+                tables = [root.place(number).table(name) for number in manifest.available]
+            except StoreError:  # There is no telling which segments a damaged table rests on.
+                continue
+            used = {s.link.version for table in tables for s in table.segments if s.link}
+            for number in set(root.numbered("tables")) - used:
+                root.discard(root.place(number).segments / name)
+        # The newest folder stays, though empty, so that its number is never used again.
+        for number in root.numbered("tables")[:-1]:
+            if not any(root.place(number).segments.iterdir()):
+                root.place(number).segments.rmdir()
+        self._collect_spans(set.union(*lineages))
+
+    def forget(self, users: Sequence[bytes]) -> int:
+        known = self.root.histories.forget(users)
+        self._store.forget(users)
+        if self._address:  # The root may have served from its files before.
+            with closing(FileStore(self.root)) as files:
+                files.forget(users)
+        return known
+
+    def close(self) -> None:
+        self._store.close()
+        self.root.histories.close()
+
+    def _collect_spans(self, ancestors: set[int]) -> None:
+        """An ancestor's events go, but their fingerprints stay, so that none is learned twice."""
+        manifest = self.manifest
+        whole = {manifest.entry(number).span for number in manifest.available}
+        whole |= {span.span for span in manifest.unlearned}
+        learned = {entry.span for entry in manifest.versions if entry.version in ancestors}
+        for number in set(self.root.numbered("spans")) - whole:
+            if number in learned:
+                self.root.span(number).events.unlink(missing_ok=True)
+            else:
+                self.root.discard(self.root.span(number).folder)
+
+
+@contextmanager
+def publishing(root: Root, url: str | None = None, repair: bool = False) -> Iterator[Publisher]:
+    with closing(Publisher(root, url)) as publisher:
+        publisher.prepare(repair)
+        yield publisher
+
+
+def sizes(files: VersionFiles) -> dict[str, int]:
+    """Each table's entries, the bytes of the rows, and the bytes of the version's own segments."""
+    tables = {name: files.table(name) for name in TABLES}
+    row = tables["rows"].take("values", NO_KEYS)
+    return {name: table.size for name, table in tables.items()} | {
+        "row_bytes": tables["rows"].size * row.itemsize * row.shape[1],
+        "written_bytes": sum(path.stat().st_size for path in files.segments.glob("*/*")),
+    }
