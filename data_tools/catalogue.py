@@ -16,9 +16,9 @@ def make_catalogue(tables: Iterable[pa.Table], schema: EventSchema, eval_since: 
     """In a domain without skips, a held-out event's values count only if the item has no others.
 
     The model trains on that domain's catalogue, and a late value would tell it which items the
-    held-out events are of.
+    held-out events are of. `@as_of` is the time of the values, negated if they are such late ones.
     """
-    features = schema.item_fields[1:]
+    features = [feature.name for feature in schema.item_features]
 
     def merge(pieces: list[pa.Table]) -> pa.Table:
         ordered, rows = _best_rows(pa.concat_tables(pieces), features)
@@ -32,10 +32,11 @@ def make_catalogue(tables: Iterable[pa.Table], schema: EventSchema, eval_since: 
         )
         priority = pa.array(np.where(no_skips & (time >= eval_since), -time, time))
         fold.add(
-            events.select(["domain", *schema.item_fields]).append_column("timestamp", priority)
+            events.select(["domain", "item_id", *features]).append_column("timestamp", priority)
         )
     ordered, (first, *rows) = _best_rows(fold.result(), features)
-    catalogue = ordered.select(["domain", "item_id"]).take(first)
+    catalogue = ordered.select(["domain", "item_id", "timestamp"]).take(first)
+    catalogue = catalogue.rename_columns(["domain", "item_id", "@as_of"])
     for name, best in zip(features, rows, strict=True):
         catalogue = catalogue.append_column(name, ordered[name].take(best))
     return catalogue

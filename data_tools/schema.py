@@ -15,10 +15,14 @@ class Domain(BaseModel, frozen=True):
 
 
 class Feature(BaseModel, frozen=True):
-    """A column of the log. A numeric one has the boundaries of its buckets."""
+    """A column of the log. A numeric one has the boundaries of its buckets.
+
+    A list has `slots`: that many of its values are used, each as a field of its own.
+    """
 
     name: str
     boundaries: tuple[float, ...] | None = None
+    slots: int | None = None
 
     @property
     def numeric(self) -> bool:
@@ -29,6 +33,7 @@ class EventSchema(BaseModel, frozen=True):
     """An event has one embedding row for each of its fields: first the item's, then the context's.
 
     The item's fields are its id and features. The context's are the domain and its features.
+    A list's name stands once for each of its slots.
     """
 
     domains: tuple[Domain, ...]
@@ -50,15 +55,19 @@ class EventSchema(BaseModel, frozen=True):
 
     @property
     def item_fields(self) -> list[str]:
-        return ["item_id", *(feature.name for feature in self.item_features)]
+        return ["item_id", *_fields(self.item_features)]
 
     @property
     def context_fields(self) -> list[str]:
-        return ["domain", *(feature.name for feature in self.context_features)]
+        return ["domain", *_fields(self.context_features)]
 
     @property
     def fields(self) -> list[str]:
         return self.item_fields + self.context_fields
+
+
+def _fields(features: Sequence[Feature]) -> list[str]:
+    return [feature.name for feature in features for _ in range(feature.slots or 1)]
 
 
 def unknown_domain(name: str, known: Sequence[str]) -> UserError:

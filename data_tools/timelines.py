@@ -64,19 +64,23 @@ def cut(
     history_limit: int,
     since: int | None = None,
     until: int | None = None,
+    scorable: Array | bool = True,
 ) -> pa.RecordBatch:
-    """Cuts ordered events into timelines that score each event in [since, until) exactly once."""
+    """Cuts ordered events into timelines that score each event in [since, until) exactly once.
+
+    Events that are not `scorable` serve as history only.
+    """
     user, domain = codes(events["user_id"]), domain_numbers(events["domain"], domains)
     timestamp = events["timestamp"].to_numpy()
-    scored = np.flatnonzero(
-        (timestamp >= (since or 0)) & (timestamp < (np.inf if until is None else until))
-    )
+    chosen = scorable & (timestamp >= (since or 0))
+    chosen &= timestamp < (np.inf if until is None else until)
+    scored = np.flatnonzero(chosen)
     place = np.arange(len(scored)) - run_start(begins_run(user[scored]))
     opens = place % MAX_SCORED == 0
-    first = scored[opens]
+    first, stop = scored[opens], scored[np.roll(opens, -1)] + 1
 
     # Each event of each timeline, coded as timeline * len(events) + event.
-    members = [(np.cumsum(opens) - 1) * len(events) + scored]
+    members = [np.repeat(np.arange(len(first)), stop - first) * len(events) + expand(first, stop)]
     for number in range(len(domains)):
         seen = reach(user, timestamp, domain == number, history_limit)
         start, end = seen.start[first], seen.end[first]
@@ -86,17 +90,24 @@ def cut(
             timeline = np.repeat(np.arange(len(first)), high - low)
             members.append(timeline * len(events) + seen.members[expand(low, high)])
     timeline, event = np.divmod(np.sort(np.concatenate(members)), max(len(events), 1))
-    return _nest(events.take(event), event >= first[timeline], np.bincount(timeline))
+    is_scored = chosen[event] & (event >= first[timeline])
+    return _nest(events.take(event), is_scored, np.bincount(timeline))
 
 
-def latest(events: pa.Table, domains: Sequence[str], history_limit: int) -> pa.RecordBatch:
-    """One unscored timeline for each user: the history of a request after all the events."""
+def latest(
+    events: pa.Table, domains: Sequence[str], history_limit: int, held_out_since: int = 0
+) -> pa.RecordBatch:
+    """One unscored timeline for each user: the history of a request after all the events.
+
+    It also has the history of the first held-out event, which the next run will train on.
+    """
     user, domain = codes(events["user_id"]), domain_numbers(events["domain"], domains)
-    kept = np.zeros(len(events), bool)
+    kept, trained = np.zeros(len(events), bool), events["timestamp"].to_numpy() < held_out_since
     for number in range(len(domains)):
-        newest_first = np.flatnonzero(domain == number)[::-1]
-        later = np.arange(len(newest_first)) - run_start(begins_run(user[newest_first]))
-        kept[newest_first] = later < history_limit
+        for eligible in (domain == number, (domain == number) & trained):
+            newest_first = np.flatnonzero(eligible)[::-1]
+            later = np.arange(len(newest_first)) - run_start(begins_run(user[newest_first]))
+            kept[newest_first] |= later < history_limit
     return _nest(events.filter(kept), np.zeros(kept.sum()), np.bincount(user[kept]))
 
 
@@ -113,3 +124,8 @@ def flatten(timelines: pa.RecordBatch) -> tuple[pa.Table, Array]:
     """The timelines' events end to end, and the offsets at which each timeline begins."""
     events = pa.table([column.flatten() for column in timelines.columns], timelines.schema.names)
     return events, to_offsets(timelines.column(0).value_lengths().to_numpy())
+
+
+def is_weighted(events: pa.Table) -> bool:
+    """A feature may be called `weight` too, but features are text."""
+    return "weight" in events.column_names and pa.types.is_floating(events["weight"].type)

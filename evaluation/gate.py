@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from a2dcdr.data_tools.ragged import codes
 from a2dcdr.evaluation.metrics import auc_with_influence, standard_error
-from a2dcdr.evaluation.report import Impressions, by_domain
+from a2dcdr.evaluation.report import Impressions, by_domain, weights_of
 from a2dcdr.settings import GateSettings
 
 _MARGIN = 2.0  # standard errors
@@ -34,7 +34,8 @@ def judge(
         if len(predictions) < settings.min_events or rarer_class < _MIN_OF_EACH_CLASS:
             continue
         users = codes(predictions["user_id"])[event]
-        auc, influence = auc_with_influence(label, ctr)
+        weights = weights_of(predictions)[event]
+        auc, influence = auc_with_influence(label, ctr, weights)
         finding = f"AUC {auc:.4f} in {name}"
         if settings.min_auc is not None:
             if not auc >= settings.min_auc:
@@ -42,7 +43,8 @@ def judge(
         elif not auc - _MARGIN * standard_error(influence, users) > 0.5:
             failures.append(f"{finding} is not clearly above chance")
         if name in rivals:
-            rival, rival_influence = auc_with_influence(label, Impressions.of(rivals[name]).ctr)
+            theirs = Impressions.of(rivals[name]).ctr
+            rival, rival_influence = auc_with_influence(label, theirs, weights)
             noise = _MARGIN * standard_error(influence - rival_influence, users)
             if auc < rival - settings.tolerance - noise:
                 failures.append(f"{finding} is below the serving model's {rival:.4f}")

@@ -1,9 +1,10 @@
 """Timelines to predictions.
 
-Predictions are a table with each scored event's `domain`, `label` and `ctr`. A positive in a domain
-without skips is ranked among 999 other items drawn evenly from the catalogue, so it also has its
-`rank`, the `popularity_rank` that counting events would give it, and as `negative_ctr` the score of
-one of those items. These three are NaN for other events.
+Predictions are a table with each scored event's `domain`, `label`, `weight` and `ctr`.
+
+A positive in a domain without skips is ranked among 999 other items drawn evenly from the
+catalogue, so it also has its `rank`, the `popularity_rank` that counting events would give it, and
+as `negative_ctr` the score of one of those items. These three are NaN for other events.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EVENT_COLUMNS
-from a2dcdr.data_tools.timelines import domain_numbers, flatten
+from a2dcdr.data_tools.timelines import domain_numbers, flatten, is_weighted
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.evaluation.metrics import ranks
 from a2dcdr.model.batches import Batch, KeyedTimelines, make_batch
@@ -39,7 +40,7 @@ class Scorer:
         self,
         description: ModelDescription,
         index: RowIndex,
-        counts: Array,
+        counts: Table,
         items: Table,
         predict: Callable[[Array, Batch], dict[str, Array]],
     ) -> None:
@@ -58,6 +59,7 @@ class Scorer:
                     timelines.domain[timelines.scored]
                 ),
                 "label": timelines.label[timelines.scored],
+                "weight": timelines.weight[timelines.scored],
                 **{
                     name: np.concatenate([np.zeros(0, np.float32), *(b[name] for b in batches)])
                     for name in ("ctr", *SAMPLED_COLUMNS)
@@ -87,11 +89,11 @@ class Scorer:
             left_out = timelines.keys[events, :1] == items[:, 0]
             left_out[:, NEGATIVES:] |= ~left_out.any(axis=1, keepdims=True)
             others = np.where(left_out, np.nan, outputs["negative_logits"][mine, : len(items)])
-            popularity = self._counts[negatives[domain, : len(items), 0]].astype(np.float32)
+            popularity = self._counts.get("count", items[:, 0]).astype(np.float32)
             rank_random, popularity_random = random.spawn(2)  # Ties must not shift later draws.
             columns["rank"][mine] = ranks(logits[mine], others, rank_random)
             columns["popularity_rank"][mine] = ranks(
-                self._counts[positions[events, 0]].astype(np.float32),
+                self._counts.get("count", timelines.keys[events, 0]).astype(np.float32),
                 np.where(left_out, np.nan, popularity),
                 popularity_random,
             )
@@ -109,25 +111,43 @@ class VersionScorer:
         self._scorer = Scorer(
             version.description,
             version.index,
-            version.counts.values[:, 0],
+            version.tables.counts,
             items or version.items,
             version.predict,
         )
 
     def score(self, timelines: pa.RecordBatch) -> pa.Table:
+        events, keyed = self._keyed(timelines)
+        scores = self._scorer.score(keyed)
+        predictions = events.select(EVENT_COLUMNS).filter(keyed.scored)
+        for name in ("ctr", "weight", *SAMPLED_COLUMNS):
+            predictions = predictions.append_column(name, scores[name])
+        return predictions
+
+    def explain(self, timelines: pa.RecordBatch) -> dict[str, Array]:
+        """Each scored event's TAFC terms, and its user's representations and history lengths."""
+        version, keyed = self._version, self._keyed(timelines)[1]
+        schema, limit = version.schema, version.description.settings.model.history_limit
+        keys = with_known_features(version.items, schema, keyed.keys, keyed.domain)
+        any_row = np.zeros((len(schema.domains), 1, len(schema.item_fields)), np.int32)
+        positions = version.index.positions(keys, keyed.domain)
+        rows, batch = make_batch(replace(keyed, keys=keys), positions, any_row, limit)
+        lengths = (batch.end - batch.start).reshape(len(schema.domains), -1)
+        return version.predict(rows, batch, ("contributions", "representations")) | {
+            "domain": keyed.domain[keyed.scored],
+            "history_length": lengths[:, batch.slot].T,
+        }
+
+    def _keyed(self, timelines: pa.RecordBatch) -> tuple[pa.Table, KeyedTimelines]:
         events, offsets = flatten(timelines)
         schema = self._version.schema
+        numbers = ["timestamp", "label", "scored", *["weight"] * is_weighted(events)]
         features = {
             "keys": self._version.keys(text_columns(schema, events)),
             "domain": domain_numbers(events["domain"], schema.domain_names),
-            **{name: events[name].to_numpy() for name in ("timestamp", "label", "scored")},
+            **{name: events[name].to_numpy() for name in numbers},
         }
-        keyed = KeyedTimelines.of(offsets, features)
-        scores = self._scorer.score(keyed)
-        predictions = events.select(EVENT_COLUMNS).filter(keyed.scored)
-        for name in ("ctr", *SAMPLED_COLUMNS):
-            predictions = predictions.append_column(name, scores[name])
-        return predictions
+        return events, KeyedTimelines.of(offsets, features)
 
 
 def _sigmoid(logits: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from a2dcdr.data_tools.cells import LIST_SEPARATOR
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.data_tools.timelines import domain_numbers, flatten, reach
@@ -71,7 +72,10 @@ class Categories:
 
     def add(self, values: pa.ChunkedArray) -> None:
         encoded = values.combine_chunks().dictionary_encode()
-        names = (str(value or MISSING) for value in encoded.dictionary.to_pylist())
+        names = (
+            str(value or MISSING).replace(LIST_SEPARATOR, "|")
+            for value in encoded.dictionary.to_pylist()
+        )
         numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in names]
         if len(self._numbers) > _MAX_VALUES:
             raise UserError(

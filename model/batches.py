@@ -29,6 +29,7 @@ class KeyedTimelines:
     timestamp: Array
     label: Array
     scored: Array
+    weight: Array
 
     @classmethod
     def of(cls, offsets: Array, features: Mapping[str, Array]) -> "KeyedTimelines":
@@ -39,6 +40,7 @@ class KeyedTimelines:
             np.asarray(features["timestamp"]),
             np.asarray(features["label"], np.int32),
             np.asarray(features["scored"], bool),
+            np.asarray(features.get("weight", np.ones(offsets[-1])), np.float32),
         )
 
     def take(self, timelines: Array) -> "KeyedTimelines":

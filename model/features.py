@@ -3,12 +3,13 @@
 Transform, `fit` and the exported model all call `event_keys`, so they cannot disagree.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from a2dcdr.data_tools.cells import LIST_SEPARATOR
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EventSchema, Feature
 
@@ -22,19 +23,33 @@ def event_keys(schema: EventSchema, columns: Mapping[str, tf.Tensor]) -> tf.Tens
     An item's id is particular to its domain. A feature's values are common to both.
     """
 
-    def named(feature: Feature) -> tf.Tensor:
-        values = columns[feature.name]
-        if feature.boundaries is not None:
-            values = _bucket(values, feature.boundaries)
-        return tf.strings.join([f"feature{_SEPARATOR}{feature.name}", values], _SEPARATOR)
+    def named(features: Sequence[Feature]) -> Iterator[tf.Tensor]:
+        for feature in features:
+            parts = [columns[feature.name]]
+            if feature.boundaries is not None:
+                parts = [_bucket(parts[0], feature.boundaries)]
+            elif feature.slots:
+                lists = tf.strings.split(tf.convert_to_tensor(parts[0], tf.string), LIST_SEPARATOR)
+                parts = tf.unstack(lists.to_tensor("", shape=[None, feature.slots]), axis=1)
+            for values in parts:
+                yield tf.strings.join([f"feature{_SEPARATOR}{feature.name}", values], _SEPARATOR)
 
     names = [
-        tf.strings.join(["item", columns["domain"], columns["item_id"]], _SEPARATOR),
-        *map(named, schema.item_features),
+        *named(schema.item_features),
         tf.strings.join(["domain", columns["domain"]], _SEPARATOR),
-        *map(named, schema.context_features),
+        *named(schema.context_features),
     ]
-    return tf.stack([tf.bitcast(tf.fingerprint(name), tf.int64) for name in names], axis=1)
+    return tf.stack([item_keys(columns["domain"], columns["item_id"]), *map(fingerprint, names)], 1)
+
+
+def item_keys(domain: tf.Tensor, item_id: tf.Tensor) -> tf.Tensor:
+    return fingerprint(tf.strings.join(["item", domain, item_id], _SEPARATOR))
+
+
+def fingerprint(texts: tf.Tensor) -> tf.Tensor:
+    texts = tf.convert_to_tensor(texts, tf.string)
+    hashes = tf.bitcast(tf.fingerprint(tf.reshape(texts, [-1])), tf.int64)
+    return tf.reshape(hashes, tf.shape(texts))
 
 
 def _bucket(values: tf.Tensor, boundaries: tuple[float, ...]) -> tf.Tensor:
@@ -48,10 +63,12 @@ def _bucket(values: tf.Tensor, boundaries: tuple[float, ...]) -> tf.Tensor:
 def timeline_features(schema: EventSchema, events: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """All that the model takes from timelines' events, laid end to end."""
     is_domain = tf.equal(tf.expand_dims(events["domain"], 1), schema.domain_names)
+    numbers = ["timestamp", "label", "scored"]
+    numbers += ["weight"] * ("weight" in events and "weight" not in schema.fields)
     return {
         "keys": event_keys(schema, events),
         "domain": tf.argmax(tf.cast(is_domain, tf.int32), axis=1),
-        **{name: tf.convert_to_tensor(events[name]) for name in ("timestamp", "label", "scored")},
+        **{name: tf.convert_to_tensor(events[name]) for name in numbers},
     }
 
 

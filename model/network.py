@@ -23,6 +23,7 @@ class Requests(NamedTuple):
 class Pass(NamedTuple):
     """The forward pass over a batch of timelines."""
 
+    items: tf.Tensor  # [events, width]
     inputs: tf.Tensor  # [events, width], each event's item and context
     visible: tf.Tensor  # [domains, blocks, queries, stretch]
     states: tf.Tensor  # [domains, 2, blocks, queries, width]
@@ -56,7 +57,7 @@ class ClickNetwork(keras.layers.Layer):
             name="encoder",
         )
         self.fusion = TAFC(target_aware=settings.fusion == "tafc")
-        self.record = TrackRecord(settings.cross_domain, name="record")
+        self.record = TrackRecord(settings.cross_domain, description.events.fields, name="record")
 
     def build(self, _: object) -> None:
         width = self.width
@@ -135,14 +136,16 @@ class ClickNetwork(keras.layers.Layer):
             domain=tf.gather(batch.domain, batch.query),
         )
         logits = tf.reshape(logits, [-1]) + tf.gather(tf.reshape(record, [-1]), batch.slot)
-        return Pass(inputs, visible, states, requests, event, domain, logits)
+        return Pass(items, inputs, visible, states, requests, event, domain, logits)
 
     def track_record(self, *inputs: tf.Tensor, domain: tf.Tensor) -> tf.Tensor:
         """`TrackRecord` in domains with skips. Against sampled negatives it would cost too much."""
         if len(self.without_skips) == self.domains:
             return tf.zeros_like(domain, tf.float32)
-        has_skips = [float(number not in self.without_skips) for number in range(self.domains)]
-        return self.record(*inputs, domain) * tf.gather(has_skips, domain)
+        return self.record(*inputs, domain) * self.has_skips(domain)
+
+    def has_skips(self, domain: tf.Tensor) -> tf.Tensor:
+        return tf.gather([float(n not in self.without_skips) for n in range(self.domains)], domain)
 
     def score_negatives(
         self, rows: tf.Tensor, batch: Batch, forward: Pass, domain: int
@@ -152,14 +155,22 @@ class ClickNetwork(keras.layers.Layer):
         requests = Requests(*(tf.gather(part, chosen) for part in forward.requests))
         return chosen, self.score(requests, self.item_encoder(embed(rows, batch.negatives[domain])))
 
-    def predict(self, rows: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, rows: tf.Tensor, batch: Batch, explain: bool = False) -> dict[str, tf.Tensor]:
         """Each scored event's `logits`, and its `negative_logits` if its domain has no skips."""
         forward = self(rows, batch)
         negatives = tf.zeros([tf.size(forward.logits), tf.shape(batch.negatives)[1]])
         for domain in self.without_skips:
             chosen, logits = self.score_negatives(rows, batch, forward, domain)
             negatives = tf.tensor_scatter_nd_update(negatives, chosen[:, None], logits)
-        return {"logits": forward.logits, "negative_logits": negatives}
+        outputs = {"logits": forward.logits, "negative_logits": negatives}
+        if explain:
+            items = tf.gather(forward.items, forward.event) + self.common
+            affinities = tf.unstack(tf.linalg.matvec(forward.requests.users, items), axis=1)
+            terms = self.fusion.contributions(affinities, self.width)
+            states = tf.reshape(forward.states, [self.domains, 2, -1, self.width])
+            outputs["contributions"] = tf.stack(terms, 1)
+            outputs["representations"] = tf.gather(tf.transpose(states, [2, 0, 1, 3]), batch.slot)
+        return outputs
 
 
 def embed(rows: tf.Tensor, fields: tf.Tensor) -> tf.Tensor:

@@ -18,6 +18,8 @@ from a2dcdr.model.signatures import batch_inputs
 _ANCHOR_WEIGHT = 0.01
 _WARM_UP_STEPS = 100
 _STEADY_STEPS = 1000  # After these, the dense learning rate falls as one over the square root.
+_DAILY_ROW_PACE = 0.5  # One day's events, taken alone, are easier to memorise.
+_SLOWEST_PACE = 0.1  # A model that is continued for years must still be able to change.
 
 
 class Step(NamedTuple):
@@ -26,6 +28,7 @@ class Step(NamedTuple):
     rows: Array  # [rows], the positions of the batch's rows in the working set
     evidence: Array  # [rows], scales each row's learning rate
     batch: Batch
+    weights: Array  # [scored], with a mean of 1 over the run
     oversampling: Array  # [domains, negatives], log of expected draws times the catalogue's size
     log_catalogue: Array  # [domains], log of the catalogue's size
     probes: Array  # [users], one slot for each, for the auxiliary losses
@@ -39,6 +42,7 @@ def step_spec(description: ModelDescription) -> Step:
         batch=Batch(
             **{name: tf.TensorSpec(*spec) for name, spec in batch_inputs(description).items()}
         ),
+        weights=tf.TensorSpec([None]),
         oversampling=tf.TensorSpec([domains, None]),
         log_catalogue=tf.TensorSpec([domains]),
         probes=tf.TensorSpec([None], tf.int32),
@@ -60,6 +64,10 @@ class A2DCDR(tfrs.Model):
             settings.training.row_decay,
             name="rows",
         )
+        # Rows are averaged over one run's steps, but the optimizer counts its ancestors' too.
+        self.earlier_steps = self.add_weight(
+            "earlier_steps", initializer="zeros", trainable=False, dtype=tf.int64
+        )
         each = keras.losses.Reduction.SUM
         self.click_task = tfrs.tasks.Ranking(
             keras.losses.BinaryCrossentropy(from_logits=True, reduction=each)
@@ -71,6 +79,9 @@ class A2DCDR(tfrs.Model):
         self.clubs = [CLUB(name=f"club_{domain}") for domain in domains]
         self.reconstructors = [Reconstructor(name=f"reconstructor_{domain}") for domain in domains]
         self.compile(optimizer=keras.optimizers.legacy.Adam(settings.training.learning_rate))
+
+    def own_steps(self) -> tf.Tensor:
+        return tf.cast(self.optimizer.iterations - self.earlier_steps, tf.float32)
 
     def call(self, step: Step, training: bool = False) -> tf.Tensor:
         """The logit of each scored event."""
@@ -94,14 +105,17 @@ class A2DCDR(tfrs.Model):
         row_gradient, *gradients = tape.gradient(terms["loss"], [rows, *variables])
 
         number = tf.cast(self.optimizer.iterations, tf.float32) + 1
+        own_number = self.own_steps() + 1
         warm_up = tf.minimum(1.0, number / _WARM_UP_STEPS)
         rate = self.description.settings.training.learning_rate
-        self.optimizer.learning_rate = rate * tf.minimum(warm_up, tf.sqrt(_STEADY_STEPS / number))
+        pace = tf.clip_by_value(tf.sqrt(_STEADY_STEPS / number), _SLOWEST_PACE, 1.0) * warm_up
+        self.optimizer.learning_rate = rate * pace
         self.optimizer.apply_gradients(
             [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
         )
         summed = tf.convert_to_tensor(row_gradient) * tf.cast(tf.size(step.batch.slot), tf.float32)
-        self.rows.update(step.rows, rows, summed, warm_up * step.evidence, number)
+        row_pace = warm_up * tf.where(self.earlier_steps > 0, _DAILY_ROW_PACE, 1.0)
+        self.rows.update(step.rows, rows, summed, row_pace * step.evidence, own_number)
         return terms
 
     def loss_terms(
@@ -129,7 +143,7 @@ class A2DCDR(tfrs.Model):
         domains = self.description.events.domains
         total, anchor = tf.zeros([]), tf.zeros([])
         if any(domain.has_skips for domain in domains):
-            counted = tf.gather([float(domain.has_skips) for domain in domains], forward.domain)
+            counted = self.network.has_skips(forward.domain) * step.weights
             labels = tf.gather(step.batch.label, forward.event)
             total += self.click_task(labels[:, None], forward.logits[:, None], counted)
         for number in self.description.events.without_skips:
@@ -138,11 +152,14 @@ class A2DCDR(tfrs.Model):
             is_answer = tf.equal(item[:, None], step.batch.negatives[number, :, 0])
             negatives += tf.where(is_answer, -1e9, -step.oversampling[number])
             answers = tf.gather(forward.logits, chosen)[:, None] - step.log_catalogue[number]
-            loss = self.choice_task(tf.zeros_like(chosen), tf.concat([answers, negatives], 1))
+            weights = tf.gather(step.weights, chosen)
+            loss = self.choice_task(
+                tf.zeros_like(chosen), tf.concat([answers, negatives], 1), weights
+            )
             total += loss
             # An event's loss plus its answer's logit is the log of the mean of exp(logit).
-            count = tf.cast(tf.size(chosen), tf.float32)
-            anchor += tf.square(tf.math.divide_no_nan(loss + tf.reduce_sum(answers), count))
+            level = loss + tf.reduce_sum(answers[:, 0] * weights)
+            anchor += tf.square(tf.math.divide_no_nan(level, tf.reduce_sum(weights)))
         return total / tf.cast(tf.size(forward.logits), tf.float32), anchor
 
     def _auxiliary_losses(self, step: Step, forward: Pass) -> dict[str, tf.Tensor]:

@@ -2,7 +2,7 @@ import numpy as np
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.table import Table
-from a2dcdr.errors import UserError
+from a2dcdr.errors import StoreError
 
 
 class RowIndex:
@@ -10,9 +10,10 @@ class RowIndex:
 
     def __init__(self, table: Table, fallback_keys: Array) -> None:
         self.table = table
-        self.fallbacks, found = table.find(fallback_keys)  # [domains, fields]
+        self.fallback_keys = fallback_keys  # [domains, fields]
+        self.fallbacks, found = table.find(fallback_keys)
         if not found.all():
-            raise UserError("The embedding table lacks this model's fallback rows.")
+            raise StoreError("The embedding table lacks this model's fallback rows.")
 
     def positions(self, keys: Array, domain: Array | int) -> Array:
         """Takes keys, [events, fields] or [events, item fields], and each event's domain."""

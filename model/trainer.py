@@ -21,6 +21,7 @@ from a2dcdr.model.objective import A2DCDR, Step, step_spec
 # The auxiliary losses change slowly, so they are applied on every few steps, that many times as
 # strongly.
 _REGULARISE_EVERY = 8
+_REMEMBERED_STEPS = 2000.0
 
 
 class Trainer:
@@ -36,14 +37,17 @@ class Trainer:
         self._click_step = _trace(lambda step: self._train(step, 0), spec)
         self._terms: dict[str, list[float]] = defaultdict(list)
 
-    @classmethod
-    def from_version(cls, files: VersionFiles) -> "Trainer":
-        """Training's own model, as it stood when the version was exported."""
-        rows = Table.open(files.rows).values
-        trainer = cls(ModelDescription.read(files.description), len(rows))
+    def continue_from(self, files: VersionFiles, rows: Table, keys: Array) -> None:
+        """Takes up a version's weights and optimizer state, and its rows of the working keys."""
+        ours = self.model.rows
+        names = {v.name for v in self._variables()} - {v.name for v in ours.variables}
         with np.load(files.training_state) as state:
-            trainer.restore({**state, trainer.model.rows.values.name: rows})
-        return trainer
+            self.restore({name: state[name] for name in names.intersection(state)})
+        self.model.earlier_steps.assign(self.steps)
+        positions, found = rows.find(keys)
+        for name in ("values", "squares"):
+            stored = rows.take(name, positions[found]).astype(np.float32)
+            getattr(ours, name).scatter_update(tf.IndexedSlices(stored, np.flatnonzero(found)))
 
     @property
     def steps(self) -> int:
@@ -70,11 +74,10 @@ class Trainer:
         return {name: value.numpy() for name, value in self._predict(rows, batch).items()}
 
     def settle(self) -> None:
-        """Ends training by replacing the weights and rows with their averages."""
+        """Ends training by replacing the rows with their averages."""
         rows = self.model.rows
-        rows.values.assign(rows.averaged(tf.range(rows.values.shape[0]), float(self.steps)))
+        rows.values.assign(rows.averaged(tf.range(rows.values.shape[0]), self.model.own_steps()))
         rows.lag.assign(tf.zeros_like(rows.lag))
-        self.model.network.set_weights(self.served.get_weights())
 
     def state(self) -> dict[str, Array]:
         """Weights, rows, their averages and both optimizers' state, by name."""
@@ -91,14 +94,28 @@ class Trainer:
 
     def _train(self, step: Step, regularise: float) -> dict[str, tf.Tensor]:
         terms = self.model.train_step(step, regularise)
-        share = newest_share(tf.cast(self.model.optimizer.iterations, tf.float32))
-        for mean, live in zip(self.served.weights, self.model.network.weights, strict=True):
+        # The dense average spans runs, so that a small day moves the served weights only a little.
+        remembered = tf.minimum(tf.cast(self.model.earlier_steps, tf.float32), _REMEMBERED_STEPS)
+        share = newest_share(remembered + self.model.own_steps())
+        for mean, live in zip(
+            self.served.trainable_weights, self.model.network.trainable_weights, strict=True
+        ):
             mean.assign_add(share * (live - mean))
         return terms
 
     def _averaged_prediction(self, rows: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
-        steps = tf.cast(self.model.optimizer.iterations, tf.float32)
-        return self.served.predict(self.model.rows.averaged(rows, steps), batch)
+        return self.served.predict(self.model.rows.averaged(rows, self.model.own_steps()), batch)
+
+
+def load_network(files: VersionFiles) -> ClickNetwork:
+    """A version's network, with the weights that it serves."""
+    description = ModelDescription.read(files.description)
+    network, spec = ClickNetwork(description, name="served"), step_spec(description)
+    _trace(network.predict, tf.TensorSpec([None, network.width]), spec.batch)
+    with np.load(files.training_state) as state:
+        for variable in network.variables:
+            variable.assign(state[variable.name])
+    return network
 
 
 def _trace(function: Callable[..., Any], *specs: Any) -> Callable[..., dict[str, tf.Tensor]]:

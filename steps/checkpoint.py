@@ -2,31 +2,36 @@
 
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.root import rename_durably
 from a2dcdr.steps.plan import Plan
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Progress(BaseModel):
-    """`qualities` holds each search epoch's validation result. `refitted` counts the refit's."""
+    """Each finished epoch's `phase`, `epoch`, losses and validation figures."""
 
-    qualities: list[float] = []
-    refitted: int = 0
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    curves: list[dict[str, Any]] = []
+
+    def phase(self, name: str) -> list[dict[str, Any]]:
+        return [point for point in self.curves if point["phase"] == name]
 
 
 class Checkpoint:
     """A root has one. Only a run of the same events and settings takes it up."""
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        self._path = folder / ".a2dcdr-checkpoint.npz"
-        run = [FORMAT, plan.description.model_dump_json(), sorted(log.sha256 for log in plan.logs)]
+    def __init__(self, plan: Plan) -> None:
+        self._path = plan.root / ".a2dcdr-checkpoint.npz"
+        sources = sorted(log.sha256 for log in plan.ledger.logs), plan.absorbed, plan.events
+        run = [FORMAT, plan.description.model_dump_json(), plan.warm_start, plan.span, sources]
         self.run = hashlib.sha256(str(run).encode()).hexdigest()[:16]
 
     def load(self) -> tuple[Progress, dict[str, Array]]:

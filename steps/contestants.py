@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from a2dcdr.embedding_store.root import Root
+from a2dcdr.embedding_store.ledger import Ledger
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.scoring import VersionScorer
+from a2dcdr.model.upgrade import upgraded
 from a2dcdr.model.version import Version
-from a2dcdr.steps.plan import Ledger
 
 
 class Contestant:
@@ -20,7 +20,7 @@ class Contestant:
     def __init__(
         self, root: str | Path, number: int | None, first: "Contestant | None" = None
     ) -> None:
-        store = Root(root)
+        store = upgraded(root)
         self.root = store.path.resolve()
         self.number = store.serving() if number is None else number
         files = store.version(self.number)

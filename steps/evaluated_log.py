@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 
-from a2dcdr.data_tools.logs import LogFormat, log_paths, read_events
+from a2dcdr.data_tools.logs import BadRows, LogFormat, read_events, sources
 from a2dcdr.data_tools.ragged import begins_run
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema, Feature
 from a2dcdr.data_tools.shards import regroup
@@ -24,12 +24,22 @@ _EVENTS_PER_PIECE = 65_536
 
 
 def open_logs(
-    logs: Logs, settings: Settings, schema: EventSchema
+    logs: Logs, settings: Settings, schema: EventSchema, bad_rows: str | Path | None
 ) -> tuple[list[Path], Iterator[pa.Table]]:
     """The logs' files, and their events with a column for each of the schema's features."""
-    files, log_format = log_paths(logs), LogFormat.of(schema, settings.columns)
-    tables = (_labelled(t, file, schema) for file in files for t in read_events(file, log_format))
-    return files, track(((table, len(table)) for table in tables), "Reading", None)
+    files, log_format, left = (
+        sources(logs),
+        LogFormat.of(settings, schema),
+        BadRows(Path(bad_rows) if bad_rows else None),
+    )
+
+    def tables() -> Iterator[tuple[pa.Table, int]]:
+        for file in files:
+            for events in read_events(file, log_format, left):
+                yield _labelled(events, file, schema), len(events)
+        left.report()
+
+    return [file.path for file in files], track(tables(), "Reading", None)
 
 
 def with_log_settings(own: Settings, changes: LogSettings | None) -> Settings:

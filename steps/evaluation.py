@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from a2dcdr.data_tools.ragged import Array, codes
-from a2dcdr.data_tools.timelines import flatten
+from a2dcdr.data_tools.timelines import flatten, is_weighted
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.comparison import Rival
 from a2dcdr.evaluation.experiment import experiment
@@ -54,6 +54,7 @@ def evaluate(
     minimum: Mapping[str, float | str] | None = None,
     maximum: Mapping[str, float | str] | None = None,
     report: str | Path | None = None,
+    bad_rows: str | Path | None = None,
 ) -> dict[str, Any]:
     """Scores each event from `since` on, from its user's earlier events in the logs.
 
@@ -69,6 +70,7 @@ def evaluate(
         arm, control: The column that names an experiment's arms, and the control's name in it.
         minimum, maximum: Bounds such as `{"auc": 0.7}`. The result tells if they were met.
         report: An HTML file to write the report to.
+        bad_rows: A CSV file for the rows that `max_bad_share` lets it leave out.
     """
     if control is not None and not arm:
         raise UserError("--control names one of an experiment's arms, so it needs --arm.")
@@ -85,8 +87,8 @@ def evaluate(
     schema, called = with_columns(schema, [*by, arm] if arm else by)
     reading = with_log_settings(model.settings, settings)
     reading = with_log_settings(reading, LogSettings(columns=columns) if columns else None)
-    paths, tables = open_logs(logs, reading, schema)
-    _check_outputs(paths, {"predictions": predictions, "report": report})
+    paths, tables = open_logs(logs, reading, schema, bad_rows)
+    _check_outputs(paths, {"predictions": predictions, "report": report, "bad rows": bad_rows})
 
     slicer = Slicer(schema, model.settings.model.history_limit, [called[name] for name in by])
     scores = _Scores(models, slicer, called[arm] if arm else None)
@@ -105,7 +107,7 @@ def evaluate(
     if thresholds:
         findings["thresholds"] = check_thresholds(thresholds, findings["domains"])
     if report:
-        write_report(Path(report), findings, model.version, scores.sample, curves=[])
+        write_report(Path(report), findings, model.version, scores.sample)
     return findings
 
 
@@ -134,7 +136,7 @@ class _Scores:
         users = self.users + codes(scored[0]["user_id"])
         self.users = int(users.max()) + 1
         shared = {"user_id": users, "label": scored[0]["label"].cast(pa.int8())}
-        if "weight" in events.column_names:
+        if is_weighted(events):
             shared["weight"] = events["weight"].filter(is_scored)
         for kept, table in zip(self._predictions, scored, strict=True):
             kept.append(

@@ -7,44 +7,65 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import feather
 
-from a2dcdr.data_tools.logs import log_paths, read_logs
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.data_tools.shards import regroup
+from a2dcdr.data_tools.sources import Log
 from a2dcdr.data_tools.timelines import flatten
-from a2dcdr.embedding_store.root import Root, VersionFiles
+from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.features import timeline_features
 from a2dcdr.settings import Settings
 from a2dcdr.steps.judgement import judgement
-from a2dcdr.steps.plan import make_plan
-from a2dcdr.steps.publishing import Outcome, publish
+from a2dcdr.steps.plan import Options, Plan
+from a2dcdr.steps.planning import make_plan
+from a2dcdr.steps.publishing import Outcome, conduct, publish
 from a2dcdr.steps.training import train
 
 
 def fit(
-    logs: str | Path | Sequence[str | Path], root: str | Path, settings: Settings | None = None
+    logs: Log | Sequence[Log],
+    root: str | Path,
+    settings: Settings | None = None,
+    *,
+    store: str | None = None,
+    switch: bool = True,
+    retry: bool = False,
+    afresh: bool = False,
 ) -> Outcome:
-    """Trains on the logs, and publishes the model under `root` if the gate passes it."""
-    paths, store = log_paths(logs), Root(root)
-    with store.lock(), tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        plan = make_plan(paths, store, settings or Settings(), scratch)
-        events = read_logs(paths, plan.log_format)
-        for number, shard in enumerate(regroup(events, plan.shards, scratch)):
-            for split, timelines in plan.timelines(shard).items():
-                feather.write_feather(
-                    pa.table([*timelines], timelines.schema.names), scratch / f"{split}-{number:06}"
-                )
+    """Trains on the logs' new events, and publishes the model under `root` if the gate passes it.
 
-        def stored(split: str) -> Iterator[pa.RecordBatch]:
-            for path in sorted(scratch.glob(f"{split}-*")):
-                yield from filter(len, feather.read_table(path).combine_chunks().to_batches())
+    Args:
+        store: The URL of a Valkey or Redis server, or "files". Default: the root's own.
+        switch: False leaves the serving version as it is, until `promote`.
+        retry: Also takes events that were set aside: those in the logs, or with no logs, all.
+        afresh: Trains a new model on all the logs' events, instead of continuing the serving one.
+    """
+    options = Options(switch=switch, retry=retry, afresh=afresh)
+    paths = options.sources(logs)
 
-        model = VersionFiles.unpublished(scratch)
-        chunks = (keyed(plan.description.events, timelines) for timelines in stored("train"))
-        train(plan, chunks, model, store)
-        judged, _ = judgement(stored("eval"), model, store)
-        return publish(plan, model, judged, stored("latest"), store)
+    def steps(opened: Root) -> Outcome:
+        with tempfile.TemporaryDirectory() as scratch:
+            plan = make_plan(paths, opened, settings or Settings(), options, Path(scratch))
+            return _carry_out(plan, store)
+
+    return conduct(root, store, steps)
+
+
+def _carry_out(plan: Plan, store: str | None) -> Outcome:
+    scratch = plan.folder
+    for number, shard in enumerate(regroup(plan.read(), plan.shards, scratch)):
+        for split, timelines in plan.timelines(shard).items():
+            table = pa.table([*timelines], timelines.schema.names)
+            feather.write_feather(table, scratch / f"{split}-{number:06}")
+
+    def stored(split: str) -> Iterator[pa.RecordBatch]:
+        for path in sorted(scratch.glob(f"{split}-*")):
+            yield from filter(len, feather.read_table(path).combine_chunks().to_batches())
+
+    model = Root(plan.root).unpublished(scratch)
+    train(plan, (keyed(plan.description.events, timelines) for timelines in stored("train")), model)
+    judged, _ = judgement(lambda: stored("eval"), model, plan)
+    return publish(plan, model, judged, stored("latest"), store)
 
 
 def keyed(schema: EventSchema, timelines: pa.RecordBatch) -> KeyedTimelines:

@@ -1,33 +1,52 @@
 """The evaluation step: score the held-out events with the new model and the serving one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from a2dcdr.data_tools.ragged import Array
+from a2dcdr.embedding_store.ledger import Ledger
 from a2dcdr.embedding_store.root import Root, VersionFiles
-from a2dcdr.evaluation.gate import judge
+from a2dcdr.evaluation.comparison import Rival
+from a2dcdr.evaluation.gate import Verdict, judge
 from a2dcdr.evaluation.report import report
 from a2dcdr.evaluation.scoring import VersionScorer
+from a2dcdr.model.spans import fingerprints, read_marks
 from a2dcdr.model.version import Version
-from a2dcdr.steps.plan import Ledger
+from a2dcdr.steps.plan import Plan
+from a2dcdr.steps.reporting import write_run_report
 
 
 def judgement(
-    held_out: Iterable[pa.RecordBatch], candidate: VersionFiles, root: Root
+    held_out: Callable[[], Iterable[pa.RecordBatch]], candidate: VersionFiles, plan: Plan
 ) -> tuple[dict[str, Any], pa.Table]:
-    """Returns the `gate`'s verdict with the new model's `metrics`, and that model's predictions."""
-    new = Version(candidate)
+    """Gives the `gate`'s verdict, `metrics` and `report`, and the new model's predictions."""
+    new, root = Version(candidate), Root(plan.root)
     scorers = [VersionScorer(new)]
-    if serving := root.status()["serving"]:
-        scorers.append(VersionScorer(Version(root.version(serving)), new.items))
-    scored = [[scorer.score(timelines) for scorer in scorers] for timelines in held_out]
+    if plan.serving:
+        scorers.append(VersionScorer(Version(root.version(plan.serving)), new.items))
+    scored = [[scorer.score(timelines) for scorer in scorers] for timelines in held_out()]
     ours, *theirs = map(pa.concat_tables, zip(*scored, strict=True))
-    judged, rival = ours, None
-    if serving:
-        # On events that it trained on, the serving model would look better than it is.
-        fair = ~Ledger.of(root.version(serving)).covers(ours)
-        judged, rival = ours.filter(fair), theirs[0].filter(fair)
-    verdict = judge(judged, rival, new.schema.domain_names, new.description.settings.gate)
-    return {"gate": asdict(verdict), "metrics": report(ours)}, ours
+    fair, rival = np.ones(len(ours), bool), None
+    if plan.serving:
+        if not plan.warm_start:  # It would look better than it is on events that it trained on.
+            fair = ~Ledger.of(root.version(plan.serving)).covers(ours)
+        rival = Rival(f"version {plan.serving}", theirs[0], fair)
+
+    def verdict_on(chosen: Array) -> Verdict:
+        others = rival and rival.predictions.filter(chosen)
+        return judge(
+            ours.filter(chosen), others, new.schema.domain_names, new.description.settings.gate
+        )
+
+    verdict = verdict_on(fair)
+    # An old day is held out together with newer events, whose good labels could cover for its own.
+    own = np.isin(fingerprints(ours), read_marks(plan.span_files))
+    if verdict.publish and not own.all() and (second := verdict_on(own)).outcome == "refused":
+        verdict = second
+    page = root.report(plan.span)
+    write_run_report(page, held_out(), new, ours, asdict(verdict), rival if fair.any() else None)
+    return {"gate": asdict(verdict), "metrics": report(ours), "report": str(page)}, ours

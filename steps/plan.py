@@ -1,64 +1,56 @@
-"""The first step: survey the logs, and settle all that the later steps depend on."""
+"""What a run has settled before it trains, and how it turns its events into timelines."""
 
-import hashlib
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from a2dcdr.data_tools.catalogue import make_catalogue
-from a2dcdr.data_tools.logs import LogFormat, read_events, read_logs
-from a2dcdr.data_tools.ragged import Array
-from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema
-from a2dcdr.data_tools.survey import Survey, survey
+from a2dcdr.data_tools.logs import Source
+from a2dcdr.data_tools.sources import Log, sources
 from a2dcdr.data_tools.timelines import cut, in_order, latest
-from a2dcdr.embedding_store.root import Root, VersionFiles
-from a2dcdr.errors import UserError
+from a2dcdr.embedding_store import histories
+from a2dcdr.embedding_store.ledger import Ledger
+from a2dcdr.embedding_store.root import Root, SpanFiles
 from a2dcdr.model.description import ModelDescription
-from a2dcdr.settings import Settings
-from a2dcdr.times import to_iso, to_milliseconds
-
-logger = logging.getLogger(__name__)
+from a2dcdr.model.spans import fingerprints, read_span
+from a2dcdr.times import DAY
 
 EVENTS_PER_SHARD = 500_000
-_HELD_OUT_SHARE = 0.1
-_VALIDATION_SHARE = 0.1
-_RESERVED = {*EVENT_COLUMNS, "scored", "user_hash"}
 
 
-class LogFile(BaseModel, frozen=True):
-    path: Path
-    sha256: str
+class Options(BaseModel, frozen=True):
+    """How one run treats the root. Unlike settings, they are not part of the model."""
+
+    switch: bool = True
+    retry: bool = False
+    afresh: bool = False
+
+    def sources(self, logs: Log | Sequence[Log]) -> list[Source]:
+        return [] if self.retry and not logs else sources(logs)
 
 
-class Ledger(BaseModel, frozen=True):
-    """What a version has learned from: the events of these files before `eval_since`."""
-
-    logs: tuple[LogFile, ...]
-    first_event: int
-    eval_since: int
-
-    @classmethod
-    def of(cls, version: VersionFiles) -> "Ledger":
-        return cls.model_validate_json(version.ledger.read_bytes())
-
-    def covers(self, events: pa.Table) -> Array:
-        """Marks the events of the period that was trained on."""
-        times = events["timestamp"].to_numpy()
-        return (times >= self.first_event) & (times < self.eval_since)
-
-
-class Plan(Ledger, frozen=True):
-    """Training events from `validation_since` on decide how many epochs there are."""
+class Plan(BaseModel, frozen=True):
+    """The training events from `validation_since` on set the level, and a first run's epochs."""
 
     description: ModelDescription
-    catalogue: Path
+    options: Options
+    root: Path
+    folder: Path
+    serving: int | None
+    warm_start: int | None
+    span: int
+    absorbed: tuple[int, ...]
+    ledger: Ledger  # of the version to come
     events: int
+    new_events: int
     validation_since: int
-    last_event: int
+
+    @property
+    def eval_since(self) -> int:
+        return self.ledger.held_out_since
 
     @property
     def features(self) -> list[str]:
@@ -69,156 +61,54 @@ class Plan(Ledger, frozen=True):
         return -(-self.events // EVENTS_PER_SHARD)
 
     @property
-    def log_format(self) -> LogFormat:
-        return LogFormat.of(self.description.events, self.description.settings.columns)
+    def span_files(self) -> SpanFiles:
+        return SpanFiles(self.folder / "span")
 
-    def read(self, log: Path) -> Iterator[pa.Table]:
-        return read_events(log, self.log_format)
+    @property
+    def catalogue(self) -> Path:
+        return self.folder / "catalogue.parquet"
+
+    def days_ago(self, days: float) -> int:
+        """By the logs' clock, which one stray time in the future cannot move."""
+        return self.ledger.eval_since - int(days * DAY)
+
+    def read(self) -> Iterator[pa.Table]:
+        for events in read_span(self.span_files):
+            plain = events.drop(["@carried", "@weight"])
+            weighted = self.description.settings.weighted
+            yield plain.append_column("weight", events["@weight"]) if weighted else plain
 
     def timelines(self, shard: Sequence[pa.Table]) -> dict[str, pa.RecordBatch]:
         """A shard's timelines: to train on, to evaluate, and each user's latest, to store."""
-        events = in_order(shard, self.features)
+        own = pa.concat_tables(shard).combine_chunks()
+        pieces = [own.append_column("@own", pa.array(np.ones(len(own), bool)))]
+        if self.serving:
+            pieces.append(self._earlier_events(pieces[0]))
+        events = in_order(pieces, self.features)
+        events, scorable = events.drop(["@own"]), events["@own"].to_numpy()
         domains = self.description.events.domain_names
         limit = self.description.settings.model.history_limit
         return {
-            "train": cut(events, domains, limit, until=self.eval_since),
-            "eval": cut(events, domains, limit, since=self.eval_since),
-            "latest": latest(events, domains, limit),
+            "train": cut(events, domains, limit, until=self.eval_since, scorable=scorable),
+            "eval": cut(events, domains, limit, since=self.eval_since, scorable=scorable),
+            "latest": latest(events, domains, limit, self.eval_since),
         }
 
-
-def make_plan(logs: Sequence[Path], root: Root, settings: Settings, folder: Path) -> Plan:
-    """Checks every row of the logs, and writes the catalogue into `folder`."""
-    _check_feature_names(settings)
-    serving = root.status()["serving"]
-    frozen = serving and ModelDescription.read(root.version(serving).description)
-    names = [*settings.item_features, *settings.context_features]
-    found = survey(read_logs(logs, LogFormat(settings.columns, names, settings.numeric_features)))
-
-    eval_since = _eval_since(found, settings)
-    schema = _schema(found, settings, eval_since)
-    if frozen:
-        schema = _continued(frozen, schema, settings, root)
-    for name, first in found.first_events.items():
-        if first >= eval_since:
-            raise UserError(
-                f'Domain "{name}" has no events to train on: they start at {to_iso(first)}, and '
-                f"those from {to_iso(eval_since)} on are held out. Set a later --eval-since."
-            )
-    _tell(schema)
-    if not found.shared_users:
-        logger.warning("No user is in both domains, so nothing can transfer. Check the user ids.")
-
-    folder.mkdir(parents=True, exist_ok=True)
-    tables = read_logs(logs, LogFormat.of(schema, settings.columns))
-    pq.write_table(make_catalogue(tables, schema, eval_since), folder / "catalogue.parquet")
-    longest_gap = min(eval_since, found.last_event) - found.first_event
-    return Plan(
-        description=ModelDescription(
-            events=schema,
-            settings=settings,
-            longest_gap=longest_gap,
-            time_of_day=found.covers_the_clock(),
-        ),
-        logs=_identify(logs),
-        catalogue=folder / "catalogue.parquet",
-        events=found.events,
-        first_event=found.first_event,
-        validation_since=found.newest(_VALIDATION_SHARE, until=eval_since),
-        eval_since=eval_since,
-        last_event=found.last_event,
-    )
-
-
-def _check_feature_names(settings: Settings) -> None:
-    names = [*settings.item_features, *settings.context_features]
-    taken = set(_RESERVED)
-    for name in names:
-        if name.casefold() in taken or name.startswith("history_"):
-            raise UserError(f"{name} cannot be a feature: that name has another use already.")
-        taken.add(name.casefold())
-    for name in (*settings.numeric_features, *settings.categorical_features):
-        if name not in names:
-            raise UserError(f"{name} is given a kind, but is not an item or context feature.")
-        if name in settings.numeric_features and name in settings.categorical_features:
-            raise UserError(f"{name} cannot be both numeric and categorical.")
-
-
-def _eval_since(found: Survey, settings: Settings) -> int:
-    if found.first_event == found.last_event:
-        raise UserError(
-            f"Every event has the time {to_iso(found.first_event)}, so none can be predicted from "
-            "earlier ones. Check the timestamp column."
-        )
-    if settings.eval_since is None:
-        return found.newest(_HELD_OUT_SHARE)
-    since = to_milliseconds(settings.eval_since)
-    if not found.first_event < since <= found.last_event:
-        raise UserError(
-            f"--eval-since {to_iso(since)} leaves nothing to train on or nothing to evaluate: "
-            f"the log runs from {to_iso(found.first_event)} to {to_iso(found.last_event)}."
-        )
-    return since
-
-
-def _schema(found: Survey, settings: Settings, until: int) -> EventSchema:
-    kinds = dict.fromkeys(settings.numeric_features, True)
-    kinds |= dict.fromkeys(settings.categorical_features, False)
-    item, context = (
-        tuple(found.feature(name, kinds.get(name), until) for name in names)
-        for names in (settings.item_features, settings.context_features)
-    )
-    return EventSchema(domains=found.domains(), item_features=item, context_features=context)
-
-
-def _continued(
-    serving: ModelDescription, schema: EventSchema, settings: Settings, root: Root
-) -> EventSchema:
-    """A root keeps its first model's schema, so that its versions and histories stay compatible."""
-    old = serving.events
-    fixed = {
-        "the domains": (old.domain_names, schema.domain_names),
-        "the domains with skips": tuple(
-            [domain.name for domain in each.domains if domain.has_skips] for each in (old, schema)
-        ),
-        "item_features": (sorted(old.item_fields[1:]), sorted(schema.item_fields[1:])),
-        "context_features": (sorted(old.context_fields[1:]), sorted(schema.context_fields[1:])),
-        "model.width": (serving.settings.model.width, settings.model.width),
-        "model.history_limit": (serving.settings.model.history_limit, settings.model.history_limit),
-    }
-    for feature in old.features:
-        contrary = settings.categorical_features if feature.numeric else settings.numeric_features
-        fixed[f"{feature.name} numeric"] = (
-            feature.numeric,
-            feature.numeric ^ (feature.name in contrary),
-        )
-    for name, (before, now) in fixed.items():
-        if before != now:
-            raise UserError(
-                f"The model in {root.path} has {name} {before}, but this run has {now}. "
-                "Keep it the same, or start afresh with another --root."
-            )
-    return old
-
-
-def _tell(schema: EventSchema) -> None:
-    for domain in schema.domains:
-        kind = "clicks and skips" if domain.has_skips else "no skips, so every event is a positive"
-        logger.info("Domain %s: %s.", domain.name, kind)
-    for feature in schema.features:
-        logger.info(
-            "Feature %s: %s.", feature.name, "numeric" if feature.numeric else "categorical"
-        )
-
-
-def _identify(logs: Sequence[Path]) -> tuple[LogFile, ...]:
-    files: dict[str, LogFile] = {}
-    for log in logs:
-        digest = hashlib.sha256()
-        with log.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-        if twin := files.get(digest.hexdigest()):
-            raise UserError(f"{twin.path} and {log} hold the same events. Give only one of them.")
-        files[digest.hexdigest()] = LogFile(path=log.resolve(), sha256=digest.hexdigest())
-    return tuple(files.values())
+    def _earlier_events(self, own: pa.Table) -> pa.Table:
+        """The stored histories of these events' users, without the events themselves."""
+        users, logged = own.group_by(["user_id", "user_hash"]).aggregate([]), Root(self.root)
+        stored = list(map(logged.histories.read, users["user_id"].cast(pa.binary()).to_numpy()))
+        logged.histories.close()
+        events, owner = histories.to_events(list(filter(None, stored)), self.features)
+        users = users.filter(pa.array(map(bool, stored), pa.bool_())).take(owner)
+        for name in users.column_names:
+            events = events.append_column(name, users[name])
+        events = events.append_column("@own", pa.array(np.zeros(len(events), bool)))
+        if self.description.settings.weighted:
+            events = events.append_column("weight", pa.array(np.ones(len(events), np.float32)))
+        events = events.select(own.column_names).cast(own.schema)
+        # Few events overlap in time, and only those can be in both.
+        late = pc.greater_equal(events["timestamp"], pc.min(own["timestamp"])).to_numpy()
+        early = pc.less_equal(own["timestamp"], pc.max(events["timestamp"]))
+        late[late] = np.isin(fingerprints(events.filter(late)), fingerprints(own.filter(early)))
+        return events.filter(~late)

@@ -1,15 +1,24 @@
-"""The last step: publish a model that the gate let through, and store its users' histories."""
+"""The last step: publish a model that the gate let through, or keep its events for later."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from a2dcdr.data_tools.timelines import flatten
+from a2dcdr.embedding_store.address import without_password
+from a2dcdr.embedding_store.histories import from_timelines
+from a2dcdr.embedding_store.manifest import Entry
+from a2dcdr.embedding_store.publisher import Publisher, publishing
 from a2dcdr.embedding_store.root import Root, VersionFiles
+from a2dcdr.errors import UserError
+from a2dcdr.model.upgrade import upgraded
 from a2dcdr.steps.plan import Plan
+from a2dcdr.steps.planning import NothingToTrain
 from a2dcdr.times import to_iso
 
 
@@ -19,7 +28,22 @@ class Outcome:
 
     version: int | None
     gate: dict[str, Any]
-    metrics: dict[str, Any]
+    metrics: dict[str, Any] = field(default_factory=dict)
+    report: str | None = None
+
+
+def conduct(path: str | Path, store: str | None, steps: Callable[[Root], Outcome]) -> Outcome:
+    """Runs a run's steps under the root's lock, on a root and a store that are in order."""
+    if store:
+        without_password(store)
+    root = upgraded(path)
+    with root.lock():
+        with publishing(root, store):
+            pass
+        try:
+            return steps(root)
+        except NothingToTrain as stop:
+            return Outcome(None, stop.gate)
 
 
 def publish(
@@ -27,18 +51,39 @@ def publish(
     model: VersionFiles,
     judged: dict[str, Any],
     latest: Iterable[pa.RecordBatch],
-    root: Root,
+    store: str | None,
 ) -> Outcome:
     """Takes the timelines of the `latest` split. The caller holds the root's lock."""
-    if not judged["gate"]["publish"]:
-        return Outcome(None, **judged)
-    events = (flatten(timelines)[0] for timelines in latest)
-    root.histories.add(events, plan.features, plan.description.settings.model.history_limit)
-    summary = {
-        "published": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "first_event": to_iso(plan.first_event),
-        "eval_since": to_iso(plan.eval_since),
-        "last_event": to_iso(plan.last_event),
-        **judged,
-    }
-    return Outcome(root.publish(model, summary), **judged)
+    root, retention, gate = Root(plan.root), plan.description.settings.retention, judged["gate"]
+    period = plan.ledger.periods[-1]
+    entry = Entry(
+        version=0,
+        published=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        first_event=to_iso(period.first_event),
+        eval_since=to_iso(plan.eval_since),
+        last_event=to_iso(period.last_event),
+        span=plan.span,
+        new_events=plan.new_events,
+        gate=gate,
+        metrics=judged["metrics"],
+    )
+    with closing(Publisher(root, store)) as publisher:
+        manifest = publisher.manifest
+        if (manifest.serving, manifest.last_span + 1) != (plan.serving, plan.span):
+            raise UserError(f"{root.path} has changed since this run began. Run it again.")
+        # Without an earlier model there is nothing for a bad day to spoil.
+        if not gate["publish"] and not plan.warm_start:
+            return Outcome(None, **judged)
+        root.bring_in(plan.span_files.folder, root.span(plan.span).folder)
+        manifest.last_span, manifest.keep = plan.span, retention.versions
+        manifest.absorb(plan.absorbed, refused=gate["outcome"] == "refused")
+        if not gate["publish"]:
+            manifest.leave_unlearned(
+                entry, "refused" if gate["outcome"] == "refused" else "waiting"
+            )
+            publisher.commit()
+            return Outcome(None, **judged)
+        histories = chain.from_iterable(from_timelines(each, plan.features) for each in latest)
+        expired = plan.days_ago(retention.history_days)
+        number = publisher.publish(model, entry, histories, expired, plan.options.switch)
+    return Outcome(number, **judged)

@@ -10,7 +10,8 @@ from a2dcdr.data_tools.ragged import codes
 from a2dcdr.evaluation.comparison import Rival
 from a2dcdr.evaluation.explanation import TimelineSample
 from a2dcdr.evaluation.findings import findings_of
-from a2dcdr.evaluation.page import Curves, render
+from a2dcdr.evaluation.page import render
+from a2dcdr.evaluation.scoring import VersionScorer
 from a2dcdr.evaluation.slices import Slicer
 from a2dcdr.model.version import Version
 
@@ -21,7 +22,6 @@ def write_run_report(
     version: Version,
     predictions: pa.Table,
     verdict: Mapping[str, Any],
-    curves: Curves,
     serving: Rival | None = None,
 ) -> None:
     """Takes the predictions for all the held-out timelines' scored events, in their order."""
@@ -31,7 +31,7 @@ def write_run_report(
         slicer.add(timelines)
         sample.add(timelines)
     findings = findings_of(predictions, slicer.dimensions(codes(predictions["user_id"])), serving)
-    write_report(path, findings, version, sample, curves, verdict)
+    write_report(path, findings, version, sample, verdict)
 
 
 def write_report(
@@ -39,10 +39,9 @@ def write_report(
     findings: Mapping[str, Any],
     version: Version,
     sample: TimelineSample,
-    curves: Curves,
     verdict: Mapping[str, Any] | None = None,
 ) -> None:
-    explanation = None  # VersionScorer(version).explain(sample.timelines())
-    page = render(findings, version.schema.domain_names, verdict, curves, explanation)
+    explanation = VersionScorer(version).explain(sample.timelines())
+    page = render(findings, version.schema.domain_names, verdict, version.curves, explanation)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")

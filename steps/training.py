@@ -1,102 +1,119 @@
 """The training step: keyed timelines in, an unpublished version out.
 
-It searches first: it trains without the newest events, until they stop being predicted better. Then
-it refits from the start on all the events, for the number of epochs that was best.
+A run that continues a version takes a fixed number of epochs over its new events. A first run
+searches: it trains without the newest events, until they stop being predicted better. Then it
+refits from the start on all the events, for the number of epochs that was best.
 """
 
+import json
 import logging
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tensorflow as tf
 
+from a2dcdr.embedding_store.publisher import new_stamp
 from a2dcdr.embedding_store.root import Root, VersionFiles
-from a2dcdr.embedding_store.table import Table
 from a2dcdr.evaluation.report import by_domain
 from a2dcdr.evaluation.scoring import Scorer
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.export import export
-from a2dcdr.model.features import blank_events, event_keys
-from a2dcdr.model.items import item_table
+from a2dcdr.model.items import with_catalogue
 from a2dcdr.model.objective import Step
 from a2dcdr.model.sampler import Sampler
+from a2dcdr.model.tables import Tables
 from a2dcdr.model.trainer import Trainer
 from a2dcdr.model.working_set import WorkingSet, read_chunk
 from a2dcdr.progress import track
-from a2dcdr.steps.checkpoint import Checkpoint
-from a2dcdr.steps.plan import Ledger, Plan
+from a2dcdr.steps.checkpoint import Checkpoint, Progress
+from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.validation import best_epoch, has_peaked, logit_correction, validation_figures
 
 logger = logging.getLogger(__name__)
 
-# A small log gets smaller batches, so that an epoch is still worth validating.
+# A small first log gets smaller batches, so that an epoch is still worth validating.
 _MIN_STEPS_PER_EPOCH = 128
 _MIN_BATCH = 64
+_MAX_ROUNDING_EFFECT = 0.0005
 
 
-def train(plan: Plan, chunks: Iterable[KeyedTimelines], out: VersionFiles, root: Root) -> None:
-    checkpoint = Checkpoint(root.path, plan)
+def train(plan: Plan, chunks: Iterable[KeyedTimelines], out: VersionFiles) -> None:
+    checkpoint = Checkpoint(plan)
     with tempfile.TemporaryDirectory() as scratch:
         training = Training(plan, chunks, Path(scratch))
-        training.run(checkpoint, root.path / "tensorboard" / checkpoint.run)
-    training.save(out)
+        curves = training.run(checkpoint)
+    training.save(out, curves)
     checkpoint.discard()
 
 
 class Training:
     def __init__(self, plan: Plan, chunks: Iterable[KeyedTimelines], scratch: Path) -> None:
-        description, schema = plan.description, plan.description.events
-        self.plan, self.settings = plan, description.settings
-        fallbacks = event_keys(schema, blank_events(schema)).numpy()
-        self.working = working = WorkingSet.gather(chunks, fallbacks, scratch)
-        self.items = item_table(schema, pq.read_table(plan.catalogue))
-        self.trainer = Trainer(description, len(working.counts))
-        self.sampler = Sampler(description, working, self.items)
-        self.scorer = Scorer(
-            description, working.index, working.counts, self.items, self.trainer.predict
+        self.plan, self.description = plan, plan.description
+        self.settings = settings = plan.description.settings
+        parent = Root(plan.root).version(plan.warm_start) if plan.warm_start else None
+        tables = Tables.of(parent) if parent else Tables.empty(self.description)
+        items = with_catalogue(tables.items, self.description.events, pq.read_table(plan.catalogue))
+        expired = plan.days_ago(settings.retention.row_days)
+        self.working = working = WorkingSet.gather(
+            chunks, self.description, replace(tables, items=items), expired, scratch
         )
-        small_batch = max(_MIN_BATCH, working.events // _MIN_STEPS_PER_EPOCH)
-        self.batch_size = min(self.settings.training.batch_size, small_batch)
+        self.trainer = Trainer(self.description, len(working.keys))
+        if parent:
+            self.trainer.continue_from(parent, working.tables.rows, working.keys)
+        self.sampler = Sampler(self.description, working)
+        self.scorer = Scorer(
+            self.description, working.index, working.tables.counts, items, self.trainer.predict
+        )
+        self.batch_size = settings.training.batch_size
+        if not parent:
+            small_batch = max(_MIN_BATCH, working.events // _MIN_STEPS_PER_EPOCH)
+            self.batch_size = min(self.batch_size, small_batch)
 
-    def run(self, checkpoint: Checkpoint, curves: Path) -> None:
-        trainer, untrained = self.trainer, self.trainer.state()
+    def run(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
+        trainer, events = self.trainer, f"{self.working.events:,}"
+        untrained = {} if self.plan.warm_start else trainer.state()
         progress, state = checkpoint.load()
         trainer.restore(state)
         if state:
             logger.info("Resuming from the checkpoint of an interrupted run.")
         del state
 
-        qualities = progress.qualities
+        if self.plan.warm_start:
+            epochs = self.settings.training.daily_epochs
+            logger.info("Continuing version %d on %s events.", self.plan.warm_start, events)
+        else:
+            epochs = self._search(progress, checkpoint)
+            logger.info("Refitting on all %s training events, to epoch %d.", events, epochs)
+            if not progress.phase("refit"):
+                trainer.restore(untrained)
+        del untrained
+        for epoch in range(len(progress.phase("refit")) + 1, epochs + 1):
+            self._epoch(epoch, self.plan.eval_since, f"Epoch {epoch} of {epochs}")
+            self._record(progress, checkpoint, "refit", {})
+        predictions = self._validation_predictions()
+        self._calibrate(predictions)
+        trainer.settle()
+        if not self.plan.warm_start:
+            self._choose_row_type(predictions)
+        return progress.curves
+
+    def _search(self, progress: Progress, checkpoint: Checkpoint) -> int:
+        qualities = [point["validation/quality"] for point in progress.phase("search")]
         while len(qualities) < self.settings.training.max_epochs and not has_peaked(qualities):
             epoch = len(qualities) + 1
             self._epoch(epoch, self.plan.validation_since, f"Epoch {epoch}")
             figures = validation_figures(self._validation_predictions())
             logger.info("Epoch %d: validation quality %.4f.", epoch, figures["quality"])
-            self._record(curves / "search", epoch, figures)
             qualities.append(figures["quality"])
-            checkpoint.save(progress, trainer.state())
-
-        epochs = best_epoch(qualities)
-        logger.info(
-            "Refitting on all %s training events, to epoch %d.", f"{self.working.events:,}", epochs
-        )
-        if not progress.refitted:
-            trainer.restore(untrained)
-        del untrained
-        for epoch in range(progress.refitted + 1, epochs + 1):
-            self._epoch(epoch, self.plan.eval_since, f"Refit {epoch} of {epochs}")
-            self._record(curves / "refit", epoch, {})
-            progress.refitted = epoch
-            checkpoint.save(progress, trainer.state())
-        if any(domain.has_skips for domain in self.plan.description.events.domains):
-            self._calibrate()
-        trainer.settle()
+            self._record(progress, checkpoint, "search", figures)
+        return best_epoch(qualities)
 
     def steps(self, epoch: int, until: int) -> Iterator[Step]:
         """One epoch over the events before `until`, holding one chunk in memory at a time.
@@ -130,31 +147,58 @@ class Training:
             )
         return pa.concat_tables(parts)
 
-    def _record(self, folder: Path, epoch: int, figures: dict[str, float]) -> None:
-        writer = tf.summary.create_file_writer(str(folder))
+    def _record(
+        self, progress: Progress, checkpoint: Checkpoint, phase: str, figures: dict[str, float]
+    ) -> None:
+        groups = {"loss": self.trainer.mean_losses(), "validation": figures}
+        point = {f"{g}/{name}": value for g in groups for name, value in groups[g].items()}
+        epoch, folder = len(progress.phase(phase)) + 1, self.plan.root / "tensorboard"
+        writer = tf.summary.create_file_writer(str(folder / checkpoint.run / phase))
         with writer.as_default(step=epoch):
-            for group, values in [("loss", self.trainer.mean_losses()), ("validation", figures)]:
-                for name, value in values.items():
-                    tf.summary.scalar(f"{group}/{name}", value)
+            for name, value in point.items():
+                tf.summary.scalar(name, value)
         writer.close()
+        progress.curves.append({"phase": phase, "epoch": epoch, **point})
+        checkpoint.save(progress, self.trainer.state())
 
-    def _calibrate(self) -> None:
-        parts = by_domain(self._validation_predictions())
-        for number, domain in enumerate(self.plan.description.events.domains):
+    def _calibrate(self, predictions: pa.Table) -> None:
+        parts, levels = by_domain(predictions), self.trainer.served.calibration
+        for number, domain in enumerate(self.description.events.domains):
             if domain.has_skips and domain.name in parts:
-                label, ctr = (parts[domain.name][name].to_numpy() for name in ("label", "ctr"))
-                self.trainer.served.calibration[number].assign([logit_correction(label, ctr)])
+                label, ctr, weight = (
+                    parts[domain.name][n].to_numpy() for n in ("label", "ctr", "weight")
+                )
+                shift = logit_correction(label, ctr, weight, continued=bool(self.plan.warm_start))
+                levels[number].assign(levels[number] + shift)
 
-    def save(self, out: VersionFiles) -> None:
-        rows, keys = self.trainer.model.rows, self.working.index.table.keys
-        export(self.trainer.served, self.plan.description, out.dense)
+    def _choose_row_type(self, exact: pa.Table) -> None:
+        """Later runs keep to the choice, as they share this one's rows."""
+        rows = self.trainer.model.rows.values
+        values = rows.numpy()
+        rows.assign(values.astype(np.float16).astype(np.float32))
+        before, after = map(validation_figures, (exact, self._validation_predictions()))
+        rows.assign(values)
+        moves = [abs(before[name] - after[name]) for name in before if name.startswith("auc/")]
+        if any(move > _MAX_ROUNDING_EFFECT for move in moves):
+            logger.info("Keeping float32 rows: float16 would move the validation AUC.")
+            self.description = self.description.model_copy(update={"row_type": "float32"})
+
+    def save(self, out: VersionFiles, curves: list[dict[str, Any]]) -> None:
+        rows, working, stamp = self.trainer.model.rows, self.working, new_stamp()
+        out.folder.mkdir(parents=True)
+        out.stamp_file.write_text(str(stamp))
+        export(self.trainer.served, self.description, stamp, out.dense)
         state = self.trainer.state()
         del state[rows.lag.name]
-        Table(keys, state.pop(rows.values.name)).save(out.rows)
-        Table(keys, np.column_stack([self.working.counts, self.working.last_seen])).save(out.counts)
-        self.items.save(out.items)
+        trained = working.tables.rows.updated(
+            working.keys,
+            values=state.pop(rows.values.name).astype(self.description.row_type),
+            squares=state.pop(rows.squares.name),
+            stamp=np.full(len(working.keys), stamp, np.uint32),
+        )
+        tables = replace(working.tables, rows=trained)
+        tables.within(self.settings.retention.max_rows, working.index.fallback_keys).save(out)
         np.savez(out.training_state, **state)
-        shutil.copyfile(self.plan.catalogue, out.catalogue)
-        out.description.write_bytes(self.plan.description.model_dump_json(indent=2).encode())
-        ledger = self.plan.model_dump_json(include=set(Ledger.model_fields), indent=2)
-        out.ledger.write_bytes(ledger.encode())
+        out.curves.write_text(json.dumps(curves))
+        out.description.write_bytes(self.description.model_dump_json(indent=2).encode())
+        out.ledger.write_bytes(self.plan.ledger.model_dump_json(indent=2).encode())

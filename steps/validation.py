@@ -10,7 +10,9 @@ from a2dcdr.evaluation.scoring import NEGATIVES
 
 _PATIENCE = 2
 _MIN_GAIN = 2e-4
-_PRIOR_EVENTS = 100  # A correction from about this many events is halved.
+# A correction from about this many events is halved. A continued model's level is tried already,
+# and a few hours' events would only add noise to it.
+_PRIOR_EVENTS, _PRIOR_EVENTS_IF_CONTINUED = 100, 5000
 
 
 def validation_figures(predictions: pa.Table) -> dict[str, float]:
@@ -42,9 +44,13 @@ def has_peaked(qualities: list[float]) -> bool:
     return len(qualities) - best_epoch(qualities) >= _PATIENCE
 
 
-def logit_correction(labels: Array, ctr: Array) -> float:
+def logit_correction(
+    labels: Array, ctr: Array, weights: Array | float = 1.0, continued: bool = False
+) -> float:
     """The shift of the logits that brings the predicted clicks to the observed: one Newton step.
 
     Dropout and weight averaging both leave the level a little off.
     """
-    return float(np.sum(labels - ctr) / (np.sum(ctr * (1 - ctr)) + _PRIOR_EVENTS / 4))
+    prior = _PRIOR_EVENTS_IF_CONTINUED if continued else _PRIOR_EVENTS
+    curvature = np.sum(weights * ctr * (1 - ctr)) + prior / 4
+    return float(np.sum(weights * (labels - ctr)) / curvature)

@@ -4,11 +4,15 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
+import shutil
+
 import hypothesis
 import pytest
 
 import a2dcdr
-from tests.fixtures import SETTINGS
+from a2dcdr.times import DAY
+from tests import servers
+from tests.fixtures import SETTINGS, read_rows, write_rows
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -34,3 +38,40 @@ def fitted(log, tmp_path_factory):
 def root(fitted):
     """A root with one published version. Tests that would change it work on a copy."""
     return fitted[0]
+
+
+@pytest.fixture(scope="session")
+def valkey(tmp_path_factory):
+    """Roots have keys of their own, so tests that leave the server running can share it."""
+    with servers.Node(tmp_path_factory.mktemp("valkey")) as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with servers.cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+        yield nodes[0]
+
+
+@pytest.fixture(params=["files", "valkey", "cluster"])
+def store(request):
+    """The URL of each kind of store."""
+    return "files" if request.param == "files" else request.getfixturevalue(request.param).url
+
+
+@pytest.fixture(scope="session")
+def days(log, tmp_path_factory):
+    """Three logs that follow `log`: its own events, ten, twenty and thirty days later."""
+    folder, rows = tmp_path_factory.mktemp("days"), read_rows(log)
+    later = (
+        [row | {"timestamp": row["timestamp"] + n * 10 * DAY} for row in rows] for n in (1, 2, 3)
+    )
+    return [write_rows(folder / f"{n}.csv", day) for n, day in enumerate(later, 2)]
+
+
+@pytest.fixture(scope="session")
+def continued(root, days, tmp_path_factory):
+    """A root whose version 2 continued version 1 on the first of `days`."""
+    copy = shutil.copytree(root, tmp_path_factory.mktemp("continued") / "root")
+    assert a2dcdr.fit(days[0], copy, SETTINGS).version == 2
+    return copy

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pytest
 
 from a2dcdr.data_tools.logs import LogFormat, read_events
+from a2dcdr.embedding_store.root import Root
+from a2dcdr.model.description import ModelDescription
 from a2dcdr.settings import Settings
 
 FLAGS = {
@@ -60,3 +62,13 @@ def public_data(name):
     if not path.exists():
         pytest.skip(f"Set A2DCDR_DATA to a folder that holds {name}.")
     return path
+
+
+def learned(root):
+    """The events that the serving version and its ancestors trained on, by the domains' counts."""
+    from a2dcdr.model.features import blank_events, event_keys  # It loads TensorFlow.
+
+    files = Root(root).version(Root(root).serving())
+    schema = ModelDescription.read(files.description).events
+    domain_keys = event_keys(schema, blank_events(schema)).numpy()[:, len(schema.item_fields)]
+    return int(files.table("counts").get("count", domain_keys).sum())

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tfx.types import Artifact
 
-from a2dcdr.embedding_store.root import VersionFiles
+from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.steps.plan import Plan
 
 PLAN_FILE = "plan.json"
@@ -20,6 +20,6 @@ def read_plan(uri: str) -> Plan:
     return Plan.model_validate_json(Path(uri, PLAN_FILE).read_bytes())
 
 
-def model_files(uri: str | Path) -> VersionFiles:
+def model_files(plan: Plan, uri: str | Path) -> VersionFiles:
     """The dense SavedModel is where TFX's tools look for it in a Model artifact."""
-    return VersionFiles(Path(uri, "Format-Serving"), Path(uri, "version"))
+    return Root(plan.root).unpublished(Path(uri), dense="Format-Serving")

@@ -7,7 +7,6 @@ import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 from a2dcdr.data_tools.ragged import to_offsets
-from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.features import timeline_features
 from a2dcdr.steps.training import train
@@ -32,8 +31,8 @@ def preprocessing_fn(
 
 def run_fn(arguments: FnArgs) -> None:
     chunks = (_keyed(batch) for files in arguments.train_files for batch in read_records(files))
-    plan, root = read_plan(arguments.custom_config["plan"]), Root(arguments.custom_config["root"])
-    train(plan, chunks, model_files(Path(arguments.serving_model_dir).parent), root)
+    plan = read_plan(arguments.custom_config["plan"])
+    train(plan, chunks, model_files(plan, Path(arguments.serving_model_dir).parent))
 
 
 def _keyed(transformed: pa.RecordBatch) -> KeyedTimelines:

@@ -18,11 +18,13 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, ExampleStatistics, Schema
 
+from a2dcdr.data_tools.logs import Source
 from a2dcdr.data_tools.shards import by_shard
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
 from a2dcdr.settings import Settings
-from a2dcdr.steps.plan import Plan, make_plan
+from a2dcdr.steps.plan import Options, Plan
+from a2dcdr.steps.planning import make_plan
 from a2dcdr.tfx_pipeline.artifacts import PLAN_FILE, RunPlan, read_plan
 from a2dcdr.tfx_pipeline.records import SPLITS, timeline_schema, to_records
 
@@ -34,10 +36,12 @@ def Survey(
     logs: Parameter[str],
     root: Parameter[str],
     settings: Parameter[str],
+    options: Parameter[str],
     plan: OutputArtifact[RunPlan],
 ) -> None:
-    paths, folder = [Path(log) for log in json.loads(logs)], Path(plan.uri)
-    made = make_plan(paths, Root(root), Settings.model_validate_json(settings), folder)
+    paths, folder = [Source(**log) for log in json.loads(logs)], Path(plan.uri)
+    chosen = Settings.model_validate_json(settings), Options.model_validate_json(options)
+    made = make_plan(paths, Root(root), *chosen, folder)
     (folder / PLAN_FILE).write_text(made.model_dump_json(indent=2), encoding="utf-8")
 
 
@@ -49,11 +53,12 @@ def ExampleGen(
 ) -> None:
     made = read_plan(plan.uri)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
+    examples.span = made.span
     with beam_pipeline as pipeline:
         timelines = (
             pipeline
-            | beam.Create([log.path for log in made.logs])
-            | "Read" >> beam.FlatMap(made.read)
+            | beam.Create([made])
+            | "Read" >> beam.FlatMap(Plan.read)
             | "Shard" >> beam.FlatMap(by_shard, made.shards)
             | beam.GroupByKey()
             | beam.Values()
@@ -77,7 +82,8 @@ def SchemaCheck(
     schema: OutputArtifact[Schema],
 ) -> None:
     """Stops the run if the timelines break the schema. ExampleValidator would only record it."""
-    declared = timeline_schema(read_plan(plan.uri).description.events)
+    description = read_plan(plan.uri).description
+    declared = timeline_schema(description.events, description.settings.weighted)
     for split in CHECKED_SPLITS:
         found = stats_artifact_utils.load_statistics(statistics, split).proto()
         for name, anomaly in tfdv.validate_statistics(found, declared).anomaly_info.items():

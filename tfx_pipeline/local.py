@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +12,12 @@ from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.metadata import Metadata
 from tfx.types.standard_artifacts import PushedModel
 
-from a2dcdr.data_tools.logs import log_paths
+from a2dcdr.data_tools.sources import Log
+from a2dcdr.embedding_store.address import PASSWORD_VARIABLE, without_password
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.settings import Settings
-from a2dcdr.steps.publishing import Outcome
+from a2dcdr.steps.plan import Options
+from a2dcdr.steps.publishing import Outcome, conduct
 from a2dcdr.tfx_pipeline.artifacts import OUTCOME_FILE
 from a2dcdr.tfx_pipeline.pipeline import create_pipeline
 
@@ -22,16 +25,41 @@ logger = logging.getLogger(__name__)
 
 
 def run(
-    logs: str | Path | Sequence[str | Path], root: str | Path, settings: Settings | None = None
+    logs: Log | Sequence[Log],
+    root: str | Path,
+    settings: Settings | None = None,
+    *,
+    store: str | None = None,
+    switch: bool = True,
+    retry: bool = False,
+    afresh: bool = False,
 ) -> Outcome:
     """Does what `fit` does as a TFX pipeline, with artifacts and metadata in `root/pipeline`."""
-    pipeline = create_pipeline(log_paths(logs), Path(root), settings or Settings())
-    with Root(root).lock(), _announcing_components():
-        LocalDagRunner().run(pipeline)
+    options = Options(switch=switch, retry=retry, afresh=afresh)
+    pipeline = create_pipeline(
+        options.sources(logs), Path(root), settings or Settings(), options, store
+    )
+
+    def steps(opened: Root) -> Outcome:
+        opened.discard_artifacts()
+        with _announcing_components(), _lending_password(store):
+            LocalDagRunner().run(pipeline)
         with Metadata(pipeline.metadata_connection_config) as metadata:
             pushes = metadata.store.get_artifacts_by_type(PushedModel.TYPE_NAME)
         newest = max(pushes, key=lambda artifact: artifact.id)
         return Outcome(**json.loads(Path(newest.uri, OUTCOME_FILE).read_bytes()))
+
+    return conduct(root, store, steps)
+
+
+@contextmanager
+def _lending_password(store: str | None) -> Iterator[None]:
+    password, before = store and without_password(store)[1], os.environ.get(PASSWORD_VARIABLE, "")
+    os.environ[PASSWORD_VARIABLE] = password or before
+    try:
+        yield
+    finally:
+        os.environ[PASSWORD_VARIABLE] = before
 
 
 @contextmanager

@@ -9,8 +9,11 @@ from tfx.orchestration.metadata import sqlite_metadata_connection_config
 from tfx.orchestration.pipeline import Pipeline
 from tfx.proto import trainer_pb2, transform_pb2
 
+from a2dcdr.data_tools.logs import Source
+from a2dcdr.embedding_store.address import without_password
 from a2dcdr.errors import UserError
 from a2dcdr.settings import Settings
+from a2dcdr.steps.plan import Options
 from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, ExampleGen, SchemaCheck, Survey
 from a2dcdr.tfx_pipeline.records import SPLITS
 from a2dcdr.tfx_pipeline.release import Evaluator, Publisher
@@ -23,14 +26,18 @@ _BEAM_ARGUMENTS = [
 ]
 
 
-def create_pipeline(logs: Sequence[Path], root: Path, settings: Settings) -> Pipeline:
+def create_pipeline(
+    logs: Sequence[Source], root: Path, settings: Settings, options: Options, store: str | None
+) -> Pipeline:
+    """Parameters end up in ML Metadata, so a store's password must come from the environment."""
     root = root.resolve()
     if odd := set(str(root)) & set('"\\*?[]'):
         raise UserError(f"TFX cannot work in a folder with {min(odd)} in its path: {root}.")
     survey = Survey(
-        logs=json.dumps([str(log) for log in logs]),
+        logs=json.dumps([log.model_dump(mode="json") for log in logs]),
         root=str(root),
         settings=settings.model_dump_json(),
+        options=options.model_dump_json(),
     )
     plan = survey.outputs["plan"]
     example_gen = ExampleGen(plan=plan)
@@ -56,17 +63,15 @@ def create_pipeline(logs: Sequence[Path], root: Path, settings: Settings) -> Pip
     )
     # The plan's place is known only at run time, and the constructors take no placeholder.
     for stock in (transform, trainer):
-        stock.exec_properties["custom_config"] = (
-            '{"plan": "' + plan.future()[0].uri + f'", "root": "{root}"}}'
-        )
+        stock.exec_properties["custom_config"] = '{"plan": "' + plan.future()[0].uri + '"}'
     model = trainer.outputs["model"]
-    evaluator = Evaluator(examples=examples, model=model, root=str(root))
+    evaluator = Evaluator(plan=plan, examples=examples, model=model)
     publisher = Publisher(
         plan=plan,
         examples=examples,
         model=model,
         blessing=evaluator.outputs["blessing"],
-        root=str(root),
+        store=without_password(store)[0] if store else "",
     )
     return Pipeline(
         pipeline_name="a2dcdr",

@@ -14,11 +14,12 @@ SPLITS = ("train", "eval", "latest")
 _TIMELINES_PER_BATCH = 16_384
 
 
-def timeline_schema(events: EventSchema) -> schema_pb2.Schema:
+def timeline_schema(events: EventSchema, weighted: bool) -> schema_pb2.Schema:
     """Declared, not inferred, so a column that is blank for a whole day changes nothing."""
     schema = schema_pb2.Schema(represent_variable_length_as_ragged=True)
     types = dict.fromkeys(["user_id", *events.fields], schema_pb2.BYTES)
     types |= dict.fromkeys(["timestamp", "label", "scored"], schema_pb2.INT)
+    types |= {"weight": schema_pb2.FLOAT} if weighted else {}
     for name, kind in types.items():
         feature = schema.feature.add(name=name, type=kind)
         feature.presence.min_fraction = 1

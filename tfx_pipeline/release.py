@@ -23,7 +23,6 @@ from tfx.types.standard_artifacts import (
 )
 from tfx_bsl.public import tfxio
 
-from a2dcdr.embedding_store.root import Root
 from a2dcdr.evaluation.report import Impressions
 from a2dcdr.steps.judgement import judgement
 from a2dcdr.steps.publishing import publish
@@ -39,16 +38,17 @@ from a2dcdr.tfx_pipeline.records import read_split, to_records
 
 @component(use_beam=True)
 def Evaluator(
+    plan: InputArtifact[RunPlan],
     examples: InputArtifact[Examples],
     model: InputArtifact[Model],
-    root: Parameter[str],
     evaluation: OutputArtifact[ModelEvaluation],
     blessing: OutputArtifact[ModelBlessing],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     """TFMA's AUC is binned and knows nothing of sampling noise, so the gate uses the exact one."""
+    made = read_plan(plan.uri)
     judged, predictions = judgement(
-        read_split(examples, "eval"), model_files(model.uri), Root(root)
+        lambda: read_split(examples, "eval"), model_files(made, model.uri), made
     )
     Path(blessing.uri, JUDGEMENT_FILE).write_text(json.dumps(judged, indent=2))
     Path(blessing.uri, "BLESSED" if judged["gate"]["publish"] else "NOT_BLESSED").touch()
@@ -70,10 +70,11 @@ def Evaluator(
 
 def _records(predictions: pa.Table) -> list[bytes]:
     event, label, ctr = Impressions.of(predictions)
-    columns = [predictions["domain"].combine_chunks().take(event), label, ctr]
+    weight = predictions["weight"].to_numpy()[event]
+    columns = [predictions["domain"].combine_chunks().take(event), label, ctr, weight]
     offsets = pa.array(range(len(event) + 1), pa.int32())
     lists = [pa.ListArray.from_arrays(offsets, column) for column in columns]
-    return to_records(pa.RecordBatch.from_arrays(lists, ["domain", "label", "ctr"]))
+    return to_records(pa.RecordBatch.from_arrays(lists, ["domain", "label", "ctr", "weight"]))
 
 
 def _eval_config() -> tfma.EvalConfig:
@@ -82,7 +83,9 @@ def _eval_config() -> tfma.EvalConfig:
         tfma.MetricConfig(class_name="ExampleCount"),
     ]
     return tfma.EvalConfig(
-        model_specs=[tfma.ModelSpec(label_key="label", prediction_key="ctr")],
+        model_specs=[
+            tfma.ModelSpec(label_key="label", prediction_key="ctr", example_weight_key="weight")
+        ],
         metrics_specs=[tfma.MetricsSpec(metrics=metrics)],
         slicing_specs=[tfma.SlicingSpec(), tfma.SlicingSpec(feature_keys=["domain"])],
     )
@@ -94,13 +97,13 @@ def Publisher(
     examples: InputArtifact[Examples],
     model: InputArtifact[Model],
     blessing: InputArtifact[ModelBlessing],
-    root: Parameter[str],
+    store: Parameter[str],
     pushed_model: OutputArtifact[PushedModel],
 ) -> None:
     """Stands in for Pusher, which copies in place, where TF Serving can see half a model."""
     judged = json.loads(Path(blessing.uri, JUDGEMENT_FILE).read_bytes())
-    latest = read_split(examples, "latest")
-    outcome = publish(read_plan(plan.uri), model_files(model.uri), judged, latest, Root(root))
+    made, latest = read_plan(plan.uri), read_split(examples, "latest")
+    outcome = publish(made, model_files(made, model.uri), judged, latest, store or None)
     Path(pushed_model.uri, OUTCOME_FILE).write_text(json.dumps(asdict(outcome), indent=2))
     pushed_model.set_int_custom_property("pushed", int(outcome.version is not None))
     if outcome.version is not None:

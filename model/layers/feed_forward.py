@@ -13,3 +13,17 @@ class FeedForward(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return inputs + self.final(self.hidden(inputs))
+
+    def dot(self, inputs: tf.Tensor, directions: tf.Tensor) -> tf.Tensor:
+        """The outputs' products with a few directions, for half the cost of the outputs.
+
+        Takes [batch, n, width] and [batch, k, width]. Returns [batch, k, n].
+        """
+        flat = tf.reshape(inputs, [-1, inputs.shape[-1]])
+        hidden = tf.reshape(self.hidden(flat), tf.shape(inputs))
+        folded = tf.matmul(directions, self.final.kernel, transpose_b=True)
+        return (
+            tf.matmul(directions, inputs, transpose_b=True)
+            + tf.matmul(folded, hidden, transpose_b=True)
+            + tf.linalg.matvec(directions, self.final.bias)[..., None]
+        )

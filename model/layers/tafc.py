@@ -44,8 +44,22 @@ class TAFC(keras.layers.Layer):
             _attend(affinity, users.shape[-1]) if self.target_aware else tf.reduce_sum(affinity, 0)
         )
 
+    def contributions(self, affinities: list[tf.Tensor], width: int) -> list[tf.Tensor]:
+        """Each representation's term of the score, from its dot products with the items."""
+        if not self.target_aware:
+            return affinities
+        weights, total = _weights(affinities, 1 / math.sqrt(width))
+        return [w * part / total for w, part in zip(weights, affinities, strict=True)]
+
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"target_aware": self.target_aware}
+
+
+def _weights(parts: list[tf.Tensor], scale: float) -> tuple[list[tf.Tensor], tf.Tensor]:
+    """A softmax's numerators and denominator."""
+    peak = functools.reduce(tf.maximum, parts)
+    weights = [tf.exp((part - peak) * scale) for part in parts]
+    return weights, tf.add_n(weights)
 
 
 def _attend(affinity: tf.Tensor, width: int) -> tf.Tensor:
@@ -55,9 +69,7 @@ def _attend(affinity: tf.Tensor, width: int) -> tf.Tensor:
     @tf.custom_gradient
     def attend(affinity: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         parts = tf.unstack(affinity)
-        peak = functools.reduce(tf.maximum, parts)
-        weights = [tf.exp((part - peak) * scale) for part in parts]
-        total = tf.add_n(weights)
+        weights, total = _weights(parts, scale)
         score = tf.add_n([w * part for w, part in zip(weights, parts, strict=True)]) / total
 
         def gradient(upstream: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,7 @@ import struct
 import sys
 from pathlib import Path
 
-FORMATS = {1: "f", 3: "i", 9: "q"}  # by TF_DataType
+FORMATS = {1: "f", 3: "i", 9: "q", 19: "e"}  # by TF_DataType
 STRING, STRING_BYTES = 7, 24
 
 

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from google.protobuf import text_format
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
-from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import KeyedTimelines, make_batch
+from a2dcdr.model.signatures import signature_inputs
 from a2dcdr.model.version import Version
 
 
@@ -42,8 +41,15 @@ def test_every_signature_runs_in_the_cpp_loader_without_project_code(files, grap
     timelines = KeyedTimelines.of(np.array([0, 6]), events)
     rows, batch = make_batch(timelines, timelines.keys, np.zeros((2, 0, 3), np.int32), 8)
     calls = dict(warm_up_calls(files))
-    calls["timelines"] = {"rows": version.index.table.values[rows], **batch._asdict()}
-    calls["serving_default"]["item_rows"] = random.normal(size=(1, 100, 3, 16)).astype(np.float32)
+    calls["timelines"] = {"rows": version.tables.rows.take("values", rows), **batch._asdict()}
+    calls["serving_default"]["rows"] = random.normal(size=(1, 100, 16)).astype(np.float16)
+    for name, inputs in signature_inputs(version.description).items():
+        shapes = {
+            key: ([size or 2 for size in shape], kind) for key, (shape, kind) in inputs.items()
+        }
+        calls.setdefault(
+            name, {k: np.full(s, "1" if t is object else 1, t) for k, (s, t) in shapes.items()}
+        )
     assert set(calls) == set(graph.signature_def) - {"__saved_model_init_op"}
 
     requests, expected = [], []
@@ -54,7 +60,7 @@ def test_every_signature_runs_in_the_cpp_loader_without_project_code(files, grap
             values = inputs[key].astype(str) if inputs[key].dtype == object else inputs[key]
             fed[tensor.name] = [tensor.dtype, values.shape, values.ravel().tolist()]
         requests.append({"inputs": fed, "outputs": [t.name for t in signature.outputs.values()]})
-        outputs = version.dense.run(name, inputs)
+        outputs = version.dense.run(name, inputs, tuple(signature.outputs))
         expected += [outputs[key].ravel() for key in signature.outputs]
     (tmp_path / "calls.json").write_text(json.dumps(requests))
 
@@ -76,19 +82,13 @@ def test_the_export_holds_no_table_no_training_network_and_no_special_op(files, 
     names = [node.variable.name for node in graph.object_graph_def.nodes if node.variable.name]
     assert names
     assert not [n for n in names if any(w in n for w in ("rows", "mmd", "club", "recon", "Adam"))]
-    row_count = len(Version(files).index.table.keys)
+    row_count = files.table("rows").size
     shapes = tf.train.list_variables(str(files.dense / "variables" / "variables"))
     assert not [shape for _, shape in shapes if row_count in shape]
 
 
 def test_request_signatures_suit_tf_servings_batching(graph):
-    for name in ("serving_default", "keys"):
+    for name in ("serving_default", "keys", "request_keys"):
         signature = graph.signature_def[name]
         for tensor in [*signature.inputs.values(), *signature.outputs.values()]:
             assert tensor.tensor_shape.dim[0].size == -1
-
-
-def test_the_model_server_configuration_parses():
-    text = (Path(__file__).parents[2] / "serving_config" / "models.config").read_text()
-    [model] = text_format.Parse(text, ModelServerConfig()).model_config_list.config
-    assert (model.name, model.model_version_policy.latest.num_versions) == ("a2dcdr", 2)

@@ -55,7 +55,15 @@ def step(timelines):
     probes = batch.slot[to_offsets(timelines.scored)[timelines.offsets[1:]] - 1]
     zeros = np.zeros((2, 5), np.float32)
     evidence = np.ones(len(rows), np.float32)
-    inputs = Step(rows.astype(np.int32), evidence, batch, zeros, zeros[:, 0], probes)
+    inputs = Step(
+        rows.astype(np.int32),
+        evidence,
+        batch,
+        timelines.weight[timelines.scored],
+        zeros,
+        zeros[:, 0],
+        probes,
+    )
     return tf.nest.map_structure(tf.constant, inputs)
 
 

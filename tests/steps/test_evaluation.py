@@ -13,14 +13,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from a2dcdr import UserError, evaluate, fit
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.evaluation.scoring import VersionScorer
 from a2dcdr.log_settings import Columns
-from a2dcdr.model.version import Version
 from a2dcdr.steps import evaluated_log
-from a2dcdr.steps.reporting import write_run_report
 from a2dcdr.times import to_iso
-from tests.evaluation.samples import curves
-from tests.fixtures import SETTINGS, command, read_rows, settings, write_rows
+from tests.fixtures import command, read_rows, settings, write_rows
 
 # The cap counts what each core's threads reserve, used or not.
 CAP = (3 << 30) + os.cpu_count() * (256 << 20)
@@ -152,16 +148,10 @@ def test_models_are_not_compared_on_what_they_trained_on(root, baseline, log, tm
         evaluate(write_rows(tmp_path / "log.csv", read_rows(log)[:99]), root, against_root=baseline)
 
 
-def test_a_run_report_holds_the_verdict_and_no_user(root, log, tmp_path):
-    version = Version(Root(root).version(1))
-    _, tables = evaluated_log.open_logs(log, SETTINGS, version.schema)
-    [held_out] = evaluated_log.shards_of_timelines(tables, version.schema, 8, 0, tmp_path)
-    predictions = pa.concat_tables(map(VersionScorer(version).score, held_out))
-    verdict = {"outcome": "passed", "publish": True, "reason": "good enough"}
-    path = tmp_path / "reports" / "1.html"
-    write_run_report(path, held_out, version, predictions, verdict, curves())
-    page = path.read_text(encoding="utf-8")
-    for text in ["Passed the gate", "Validation AUC", f"{evaluate(log, root)['auc']:.4f}"]:
+def test_a_run_report_holds_the_verdict_and_no_user(continued):
+    page = Root(continued).report(2).read_text(encoding="utf-8")
+    auc = Root(continued).manifest().entry(2).metrics["auc"]
+    for text in ["Passed the gate", "version 1", "TAFC", f"{auc:.4f}"]:
         assert text in page
     assert not re.search(r"\bu\d+\b", page)
 

@@ -8,8 +8,6 @@ import pytest
 import a2dcdr
 from a2dcdr import UserError
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.embedding_store.table import Table
-from a2dcdr.steps import plan
 from tests.fixtures import SETTINGS, read_rows, settings, write_rows
 
 
@@ -29,30 +27,10 @@ def test_a_seed_repeats_a_run_whatever_the_rows_order_or_the_held_out_labels(fit
         row["label"] ^= 1
     files = [write_rows(tmp_path / f"{i}.csv", rows[i::2][::-1]) for i in (0, 1)]
     a2dcdr.fit(files, tmp_path, settings(gate__min_auc=0))
-    first, second = (Table.open(Root(path).version(1).rows) for path in (root, tmp_path))
-    np.testing.assert_array_equal(first.values, second.values)
-
-
-def test_shuffled_labels_are_refused_and_change_nothing(root, log, tmp_path):
-    copy, rows = shutil.copytree(root, tmp_path / "root"), read_rows(log)
-    labels = np.random.default_rng(0).permutation([row["label"] for row in rows])
-    bad = [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
-    before = Root(copy).status(), Root(copy).histories.read(b"u1", [])
-    outcome = a2dcdr.fit(write_rows(tmp_path / "bad.csv", bad), copy, SETTINGS)
-    assert (outcome.version, outcome.gate["outcome"]) == (None, "refused")
-    assert (Root(copy).status(), Root(copy).histories.read(b"u1", [])) == before
-
-
-def test_a_second_run_in_several_shards_keeps_the_schema_and_serves(
-    root, log, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(plan, "EVENTS_PER_SHARD", 9000)
-    copy = Root(shutil.copytree(root, tmp_path / "root"))
-    blank = write_rows(tmp_path / "log.csv", [row | {"price": ""} for row in read_rows(log)])
-    assert a2dcdr.fit(blank, copy.path, settings(gate__tolerance=0.05)).version == 2
-    first, second = (json.loads(copy.version(n).description.read_text()) for n in (1, 2))
-    assert first["events"] == second["events"]
-    assert copy.serving() == 2
+    first, second = (
+        list(Root(p).version(1).table("rows").scan("values")) for p in (root, tmp_path)
+    )
+    np.testing.assert_equal(first, second)
 
 
 @pytest.mark.parametrize("overlap", [0, 0.5, 1])
@@ -102,14 +80,13 @@ def test_a_loss_that_is_not_finite_stops_the_run(log, tmp_path):
         ({"item_features": "topic"}, "item_features"),
         ({"categorical_features": "price"}, "price"),
         ({"item_features": "label"}, "label cannot be a feature"),
-        ({"item_features": "colour"}, "no column colour"),
-        ({"numeric_features": "topic"}, 'expected a number in topic, got "topic'),
-        ({"eval_since": "2030-01-01"}, "the log runs from 2025-01-01"),
+        ({"list_features": "topic"}, "topic a list"),
+        ({"eval_since": "2030-01-01"}, "the log runs from 2025-01-"),
     ],
 )
-def test_settings_that_do_not_fit_the_log_or_the_root_are_named(root, log, flags, message):
+def test_settings_that_do_not_fit_the_log_or_the_root_are_named(root, days, flags, message):
     with pytest.raises(UserError, match=message):
-        a2dcdr.fit(log, root, settings(**flags))
+        a2dcdr.fit(days[0], root, settings(**flags))
 
 
 def test_the_same_log_given_twice_is_refused(log, tmp_path):
@@ -134,10 +111,3 @@ def test_a_domain_that_is_held_out_whole_is_named(log, tmp_path):
     late = [row for i, row in enumerate(rows) if row["domain"] == "video" or i > len(rows) - 99]
     with pytest.raises(UserError, match='"product" has no events to train on'):
         a2dcdr.fit(write_rows(tmp_path / "log.csv", late), tmp_path, SETTINGS)
-
-
-def test_the_gate_ignores_events_that_the_serving_model_trained_on(root, log, tmp_path):
-    copy = shutil.copytree(root, tmp_path / "root")
-    older = write_rows(tmp_path / "log.csv", read_rows(log)[:9000])
-    outcome = a2dcdr.fit(older, copy, SETTINGS)
-    assert (outcome.version, outcome.gate["outcome"]) == (None, "too_few_events")

@@ -6,7 +6,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import a2dcdr
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.embedding_store.table import Table
 from a2dcdr.steps.validation import best_epoch, has_peaked, logit_correction
 from tests.fixtures import FLAGS, SETTINGS, command
 
@@ -24,9 +23,11 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(
     with caplog.at_level(logging.INFO, "a2dcdr"):
         a2dcdr.fit(log, tmp_path, SETTINGS)
     assert "Resuming" in caplog.text
-    assert "Epoch 1" not in caplog.text
-    resumed, unbroken = (Table.open(Root(path).version(1).rows) for path in (tmp_path, root))
-    np.testing.assert_array_equal(resumed.values, unbroken.values)
+    assert "Epoch 1:" not in caplog.text
+    resumed, unbroken = (
+        list(Root(p).version(1).table("rows").scan("values")) for p in (tmp_path, root)
+    )
+    np.testing.assert_equal(resumed, unbroken)
     assert not list(tmp_path.glob("*checkpoint*"))
 
 

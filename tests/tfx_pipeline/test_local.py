@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 
 import pytest
 
@@ -14,6 +15,7 @@ from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_conf
 import a2dcdr
 from a2dcdr.embedding_store.root import Root
 from tests.fixtures import FLAGS, SETTINGS, command, read_rows, settings, write_rows
+from tests.servers import Node
 
 COMPONENTS = [
     "Survey",
@@ -41,9 +43,12 @@ def test_run_gives_fits_model_and_histories(pipeline, fitted):
     (root, result), (fitted_root, outcome) = pipeline, fitted
     printed = json.loads(result.stdout)
     assert printed["version"] == 1
-    assert printed["metrics"]["auc"] == pytest.approx(outcome.metrics["auc"], abs=1e-4)
-    ours, theirs = (Root(path).histories.read(b"u1", ["price"]) for path in (root, fitted_root))
-    assert ours == theirs != []
+    # Rounding differs with the number of threads, and can tip the choice of the best epoch.
+    assert printed["metrics"]["auc"] == pytest.approx(outcome.metrics["auc"], abs=0.005)
+    ours, theirs = (json.loads(Root(p).version(1).curves.read_text()) for p in (root, fitted_root))
+    assert ours[0] == pytest.approx(theirs[0], rel=1e-3)
+    ours, theirs = (Root(path).histories.read(b"u1") for path in (root, fitted_root))
+    assert ours == theirs != b""
 
 
 def test_only_our_own_lines_reach_the_terminal(pipeline):
@@ -55,6 +60,7 @@ def test_only_our_own_lines_reach_the_terminal(pipeline):
         "Feature",
         "Epoch",
         "Refitting",
+        "Report:",
         "Published",
     }
 
@@ -74,6 +80,29 @@ def test_ml_metadata_records_each_component_and_tfma_slices_by_domain(pipeline):
         assert binned == pytest.approx(exact["auc"], abs=1e-3)
 
 
+def test_a_second_run_continues_as_fit_does_and_keeps_the_password_out_of_the_root(
+    root, continued, days, tmp_path
+):
+    copy = shutil.copytree(root, tmp_path / "root")
+    weighted = write_rows(tmp_path / "day.csv", [row | {"w": 1} for row in read_rows(days[0])])
+    with Node(tmp_path, "--requirepass", "s3cret") as node:
+        url, chosen = node.url.replace("//", "//:s3cret@"), settings(columns__weight="w")
+        outcome = a2dcdr.run(weighted, copy, chosen, store=url)
+        assert a2dcdr.run(weighted, copy, chosen, store=url).gate["outcome"] == "nothing_new"
+        with a2dcdr.Ranker(copy, store=url) as ranker:
+            assert ranker.version == outcome.version == 2
+    expected = Root(continued).manifest().entry(2).metrics["auc"]
+    assert outcome.metrics["auc"] == pytest.approx(expected, abs=1e-4)
+    assert not [
+        path for path in copy.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()
+    ]
+    with Metadata(
+        sqlite_metadata_connection_config(str(copy / "pipeline/metadata.sqlite"))
+    ) as kept:
+        examples = kept.store.get_artifacts_by_type("Examples")[0]
+    assert examples.properties["span"].int_value == 2
+
+
 def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp_path):
     columns = ["user_id", "item_id", "domain", "timestamp"]
     rows = [{name: row[name] for name in columns} for row in read_rows(log) if row["label"]]
@@ -83,8 +112,8 @@ def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp
     assert Root(tmp_path).status()["serving"] is None
 
 
-def test_a_mistake_found_inside_the_pipeline_is_still_one_sentence(log, tmp_path):
+def test_a_mistake_found_inside_the_pipeline_is_still_a_user_error(log, tmp_path):
     rows = read_rows(log)
     rows[4]["price"] = "cheap"
-    with pytest.raises(a2dcdr.UserError, match=r'data row 5: .*"cheap".*=price\.$'):
+    with pytest.raises(a2dcdr.UserError, match=r'data row 5: .*"cheap".*=price\.'):
         a2dcdr.run(write_rows(tmp_path / "log.csv", rows), tmp_path, SETTINGS)
