@@ -53,6 +53,10 @@ def evaluate(
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write each event's score.")
     ] = None,
+    bad_rows: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="Save the rows that max_bad_share leaves out."),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write the HTML report.")
     ] = None,
@@ -85,6 +89,7 @@ def evaluate(
         minimum=pairs(minimum),
         maximum=pairs(maximum),
         report=report,
+        bad_rows=bad_rows,
     )
     (print_json if as_json else _print_findings)(findings)
     if seen := findings["events_in_training_period"]:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from a2dcdr.cli import data, evaluation, output, reproduce, serving, training
+from a2dcdr.cli import data, evaluation, operations, output, reproduce, serving, training
 from a2dcdr.errors import UserError
 from a2dcdr.threads import suit_small_machine
 
@@ -19,9 +19,17 @@ app.command()(data.inspect)
 app.command("run", help="Train, evaluate and publish a model, as a TFX pipeline.")(training.train)
 app.command("fit", help="Do what run does in one process, without TFX.")(training.train)
 app.command()(evaluation.evaluate)
-app.command()(training.status)
+app.command()(operations.status)
+app.command()(operations.rollback)
+app.command()(operations.promote)
+app.command()(operations.forget)
+app.command()(operations.sync)
 app.command()(serving.serve)
 app.command()(serving.rank)
+app.command()(serving.recommend)
+export = typer.Typer(help="Write files for other systems.", no_args_is_help=True)
+export.command()(serving.bundle)
+app.add_typer(export, name="export")
 app.command()(reproduce.reproduce)
 
 

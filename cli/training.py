@@ -1,4 +1,4 @@
-"""Commands that train a model, or report on one."""
+"""Commands that train a model."""
 
 import logging
 from dataclasses import asdict
@@ -7,9 +7,18 @@ from typing import Annotated
 import typer
 
 import a2dcdr
-from a2dcdr.cli.arguments import Config, Json, Logs, Overrides, RootOption, pairs
-from a2dcdr.cli.output import print_json, print_metrics, print_table
-from a2dcdr.errors import UserError
+from a2dcdr.cli.arguments import (
+    Config,
+    ContextFeatures,
+    ItemFeatures,
+    Json,
+    Logs,
+    Overrides,
+    RootOption,
+    pairs,
+)
+from a2dcdr.cli.operations import StoreOption
+from a2dcdr.cli.output import print_json, print_metrics
 
 logger = logging.getLogger(__name__)
 
@@ -18,24 +27,30 @@ NOT_PUBLISHED = 3
 
 def train(
     context: typer.Context,
-    logs: Logs,
     root: RootOption,
+    logs: Logs = [],  # noqa: B006
     config: Config = None,
-    item_features: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Columns that describe the item.")
-    ] = None,
-    context_features: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Columns that describe the request.")
-    ] = None,
+    item_features: ItemFeatures = None,
+    context_features: ContextFeatures = None,
     eval_since: Annotated[
         str | None,
         typer.Option(metavar="DATE", help="Hold out events from then on. Default: the last tenth."),
     ] = None,
     seed: int | None = None,
+    store: StoreOption = None,
+    no_switch: Annotated[
+        bool, typer.Option("--no-switch", help="Publish, but leave the switch to promote.")
+    ] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Also take events that were set aside.")
+    ] = False,
+    afresh: Annotated[
+        bool, typer.Option("--afresh", help="Train a new model on all the logs' events.")
+    ] = False,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    from a2dcdr.data_tools.logs import log_paths
+    from a2dcdr.data_tools.logs import sources
 
     flags = {
         "item_features": item_features,
@@ -45,38 +60,23 @@ def train(
     }
     given = {name: value for name, value in flags.items() if value is not None}
     settings = a2dcdr.Settings.load(config, pairs(overrides) | given)
-    paths = log_paths(logs)  # A typing slip should not have to wait for TensorFlow to load.
-    outcome = (a2dcdr.run if context.info_name == "run" else a2dcdr.fit)(paths, root, settings)
+    # A typing slip should not have to wait for TensorFlow to load.
+    paths = [] if retry and not logs else sources(logs)
+    start = a2dcdr.run if context.info_name == "run" else a2dcdr.fit
+    outcome = start(
+        paths, root, settings, store=store, switch=not no_switch, retry=retry, afresh=afresh
+    )
     if as_json:
         print_json(asdict(outcome))
-    else:
+    elif outcome.metrics:
         print_metrics(outcome.metrics)
-    if outcome.version is None:
-        logger.error("Not published: %s.", outcome.gate["reason"])
-        raise typer.Exit(NOT_PUBLISHED)
-    logger.info("Published version %d in %s: %s.", outcome.version, root, outcome.gate["reason"])
-
-
-def status(root: RootOption, as_json: Json = False) -> None:
-    """List the published versions."""
-    from a2dcdr.embedding_store.root import Root
-
-    if not root.is_dir():
-        raise UserError(f"{root} is not a folder.")
-    manifest = Root(root).status()
-    if as_json:
-        print_json(manifest)
-    elif not manifest["versions"]:
-        print("No version has been published.")
+    if outcome.report:
+        logger.info("Report: %s", outcome.report)
+    reason = outcome.gate["reason"]
+    if outcome.version is not None:
+        logger.info("Published version %d in %s: %s.", outcome.version, root, reason)
+    elif outcome.gate["outcome"] == "nothing_new":
+        logger.info("Nothing to do: %s.", reason)
     else:
-        print_table(
-            [
-                {
-                    "version": entry["version"],
-                    "serving": "yes" if entry["version"] == manifest["serving"] else "",
-                    **{name: entry[name] for name in ("published", "first_event", "eval_since")},
-                    "auc": entry["metrics"]["auc"],
-                }
-                for entry in manifest["versions"]
-            ]
-        )
+        logger.error("Not published: %s.", reason)
+        raise typer.Exit(NOT_PUBLISHED)

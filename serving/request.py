@@ -1,99 +1,172 @@
-"""A Predict request's tensors, checked and turned into arrays."""
+"""Each signature's tensors, and a request's, checked and turned into arrays."""
 
 import math
+import re
 from collections.abc import Mapping
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from a2dcdr.data_tools.logs import MAX_VALUE_BYTES, NO_NUMBER, PADDING
+from a2dcdr import protocol
+from a2dcdr.data_tools.cells import LIST_SEPARATOR, MAX_VALUE_BYTES, NO_NUMBER, PADDING
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.errors import UserError
-
-MAX_MESSAGE_BYTES = 16 << 20
-MAX_USERS = 256
-MAX_VALUES = 100_000  # in one tensor: candidates, or history events, over all the users
+from a2dcdr.model.description import ModelDescription
+from a2dcdr.protocol import MAX_USERS, MAX_VALUES
+from a2dcdr.serving.tensors import Tensor
+from a2dcdr.settings import Settings
 
 _PADDING = PADDING.encode()
 _NO_NUMBER = {text.encode() for text in NO_NUMBER}
+_BRACKETED_VALUE = re.compile(rb"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
 _LATEST_TIME = 10**13
-_AXES = {"B": "users", "N": "candidates", "L": "history events"}
-_NUMBER_TYPES = {
-    "timestamp": (tf.int64, tf.int32),
-    "history_timestamp": (tf.int64, tf.int32),
-    "history_label": (tf.int64, tf.int32, tf.float32, tf.float64, tf.bool),
-}
+_AXES = {"B": "users", "N": "candidates", "L": "history events", "E": "events"}
+_HISTORY_NEEDS = ("history_item_id", "history_domain", "history_timestamp")
 
 
-def decode(tensors: Mapping[str, TensorProto], schema: EventSchema) -> dict[str, Array]:
+class Signature(NamedTuple):
+    """Each tensor's NumPy type, and a letter or digit for each of its axes."""
+
+    inputs: dict[str, tuple[str, str]]
+    required: tuple[str, ...]
+    outputs: dict[str, tuple[str, str]]
+
+
+def signatures(schema: EventSchema) -> dict[str, Signature]:
+    def events(prefix: str, axes: str) -> dict[str, tuple[str, str]]:
+        kinds = dict.fromkeys(schema.fields, "object") | {"timestamp": "int64", "label": "int64"}
+        return {prefix + name: (kind, axes) for name, kind in kinds.items()}
+
+    user = dict.fromkeys(["user_id", *schema.context_fields], ("object", "B"))
+    user["timestamp"] = ("int64", "B")
+    history = events("history_", "BL")
+    ranking = user | dict.fromkeys(schema.item_fields, ("object", "BN")) | history
+    needed, ctr = ("user_id", "domain", "item_id"), {"ctr": ("float32", "BN")}
+    terms = {"contributions": "BN3", "track_record": "BN2", "bias": "BN"}
+    return {
+        protocol.RANK: Signature(ranking, needed, ctr),
+        protocol.EXPLAIN: Signature(
+            ranking, needed, ctr | {name: ("float32", axes) for name, axes in terms.items()}
+        ),
+        protocol.RECOMMEND: Signature(
+            user | history | {"top_k": ("int64", "B")},
+            needed[:2],
+            {"item_id": ("object", "BN")} | ctr,
+        ),
+        protocol.RECORD: Signature(
+            {"user_id": ("object", "E")} | events("", "E"), needed, {"timestamp": ("int64", "E")}
+        ),
+    }
+
+
+def decode(
+    tensors: Mapping[str, Tensor], signature: Signature, description: ModelDescription
+) -> dict[str, Array]:
     """Strings come back as object arrays of bytes, tidied as a log's are, and numbers as int64."""
-    axes_of = dict.fromkeys(["user_id", "timestamp", *schema.context_fields], "B")
-    axes_of |= dict.fromkeys(schema.item_fields, "BN")
-    axes_of |= {f"history_{name}": "BL" for name in [*schema.fields, "timestamp", "label"]}
-    required = ["user_id", "domain", "item_id"]
-    if any(name.startswith("history_") for name in tensors):
-        required += ["history_item_id", "history_domain", "history_timestamp"]
     for name in tensors:
-        if name not in axes_of:
-            raise UserError(f"The model has no input {name[:80]}; it has {', '.join(axes_of)}.")
-    for name in required:
+        if name not in signature.inputs:
+            known = ", ".join(signature.inputs)
+            raise UserError(f"The model has no input {name[:80]!r}; it has {known}.")
+    with_history = any(name.startswith("history_") for name in tensors)
+    for name in signature.required + _HISTORY_NEEDS * with_history:
         if name not in tensors:
             raise UserError(f"The input {name} is missing.")
 
+    features = description.events.features
+    numeric = {feature.name for feature in features if feature.numeric}
     sizes: dict[str, int] = {}
     arrays = {}
-    for name, axes in axes_of.items():
+    for name, (kind, axes) in signature.inputs.items():
         if name not in tensors:
             continue
-        shape = [dimension.size for dimension in tensors[name].tensor_shape.dim]
-        if len(shape) != len(axes) or any(
-            size < 0 or sizes.setdefault(axis, size) != size
-            for axis, size in zip(axes, shape, strict=True)
-        ):
-            expected = ", ".join(str(sizes.get(axis, _AXES[axis])) for axis in axes)
-            raise UserError(f"{name}: expected the shape [{expected}], got {shape[:8]}.")
-        if not 1 <= shape[0] <= MAX_USERS or math.prod(shape) > MAX_VALUES:
-            raise UserError(
-                f"{name}: expected 1 to {MAX_USERS} users and at most {MAX_VALUES:,} values, "
-                f"got the shape {shape}."
-            )
-        arrays[name] = (_numbers if name in _NUMBER_TYPES else _strings)(name, tensors[name], shape)
-    numeric = {feature.name for feature in schema.features if feature.numeric}
-    for name, values in arrays.items():
-        if name.removeprefix("history_") in numeric:
-            values.flat[:] = [b"" if text.lower() in _NO_NUMBER else text for text in values.flat]
+        tensor = tensors[name]
+        _check_shape(name, list(tensor.shape), axes, sizes)
+        if kind == "object":
+            values = _strings(name, tensor, name.removeprefix("history_") in numeric)
+        else:
+            values = _numbers(name, tensor)
+        if missing := math.prod(tensor.shape) - len(values):
+            if missing < 0:
+                raise UserError(f"{name}: {len(values):,} values do not fit {list(tensor.shape)}.")
+            values = np.concatenate([values[:-1], np.repeat(values[-1:], missing + 1)])
+        arrays[name] = values.reshape(tensor.shape)
+    for name, prefix in product((f.name for f in features if f.slots), ("", "history_")):
+        if (lists := arrays.get(prefix + name)) is not None:
+            split = np.frompyfunc(cache(partial(_list, description.settings)), 2, 1)
+            arrays[prefix + name] = split(arrays[f"{prefix}domain"].T, lists.T).T
     return arrays
 
 
-def _strings(name: str, tensor: TensorProto, shape: list[int]) -> Array:
-    if tensor.dtype != tf.string.as_datatype_enum or tensor.tensor_content:
-        raise UserError(f"{name}: expected a tensor of strings, in string_val.")
-    values = [value.strip(_PADDING) for value in tensor.string_val]
-    missing = math.prod(shape) - len(values)
-    if missing < 0:
-        raise UserError(f"{name}: {len(values):,} values do not fit the shape {shape}.")
-    if max(map(len, values), default=0) > MAX_VALUE_BYTES:
+def _check_shape(name: str, shape: list[int], axes: str, sizes: dict[str, int]) -> None:
+    if len(shape) != len(axes) or any(
+        size < 0 or sizes.setdefault(axis, size) != size
+        for axis, size in zip(axes, shape, strict=True)
+    ):
+        expected = ", ".join(str(sizes.get(axis, _AXES[axis])) for axis in axes)
+        raise UserError(f"{name}: expected the shape [{expected}], got {shape[:8]}.")
+    most = protocol.MAX_RECORDED if axes == "E" else MAX_USERS
+    if not 1 <= shape[0] <= most or math.prod(shape) > MAX_VALUES:
+        raise UserError(
+            f"{name}: expected 1 to {most:,} {_AXES[axes[0]]} and at most {MAX_VALUES:,} values, "
+            f"got the shape {shape}."
+        )
+
+
+def _strings(name: str, tensor: Tensor, numeric: bool) -> Array:
+    if tensor.kind != "string":
+        raise UserError(f"{name}: expected a tensor of strings.")
+    values = tensor.values if len(tensor.values) or 0 in tensor.shape else [b""]
+    joined = b"".join(values)
+    if len(joined) > MAX_VALUE_BYTES and max(map(len, values)) > MAX_VALUE_BYTES:
         raise UserError(f"{name}: a value is longer than {MAX_VALUE_BYTES:,} bytes.")
-    # As in TensorFlow, a tensor with too few values repeats its last.
-    return np.array(values + (values[-1:] or [b""]) * missing, object).reshape(shape)
+    if any(byte in joined for byte in _PADDING):
+        values = [value.strip(_PADDING) for value in values]
+    if numeric:
+        tidy = {text: _number(name, text) for text in set(values)}
+        values = [tidy[text] for text in values]
+    return np.fromiter(values, object, len(values))
 
 
-def _numbers(name: str, tensor: TensorProto, shape: list[int]) -> Array:
-    if tensor.dtype not in [dtype.as_datatype_enum for dtype in _NUMBER_TYPES[name]]:
-        raise UserError(f"{name}: expected a tensor of int64.")
+def _list(settings: Settings, domain: bytes, text: bytes) -> bytes:
+    """Splits as the reader splits that domain's cells."""
+    joint, separator = LIST_SEPARATOR.encode(), settings.separator(domain.decode(errors="replace"))
+    if joint in text:
+        values = text.split(joint)
+    elif text.startswith(b"[") and text.endswith(b"]"):
+        values = [b"".join(groups) for groups in _BRACKETED_VALUE.findall(text[1:-1])]
+    else:
+        values = text.split(separator.encode()) if separator else re.split(b"[|,;]", text)
+    return joint.join(dict.fromkeys(filter(None, (value.strip(_PADDING) for value in values))))
+
+
+def _number(name: str, text: bytes) -> bytes:
+    if text.lower() in _NO_NUMBER:
+        return b""
     try:
-        values = tf.make_ndarray(tensor)
+        number = float(text)
     except ValueError:
-        raise UserError(f"{name}: the values do not fit the shape {shape}.") from None
-    if name == "history_label":
-        return np.where(np.isin(values, (0, 1)), values, -1).astype(np.int64)
-    odd = (
-        (values < int(name == "timestamp"))
-        | (values > _LATEST_TIME)
-        | ((values >= 10**9) & (values < 10**10))
-    )
-    if odd.any():  # The last range is January 1970 in milliseconds, but the present in seconds.
-        raise UserError(f"{name}: expected Unix milliseconds, got {values[odd][0]}.")
+        number = math.nan
+    if not math.isfinite(number):
+        raise UserError(f'Expected a number or "" in each value of {name}.')
+    return repr(number).encode()
+
+
+def _numbers(name: str, tensor: Tensor) -> Array:
+    is_label = name.endswith("label")
+    if tensor.kind != "integer" and not (is_label and tensor.kind == "other number"):
+        raise UserError(f"{name}: expected a tensor of int64.")
+    values = np.asarray(tensor.values if len(tensor.values) or 0 in tensor.shape else [0])
+    if is_label:  # Padding may hold anything, so a wrong label is an error only where it is used.
+        return np.where((values == 0) | (values == 1), values, -1).astype(np.int64)
+    if name == "top_k":
+        odd, expected = (values < 1) | (values > protocol.MAX_TOP_K), f"1 to {protocol.MAX_TOP_K:,}"
+    else:
+        # The last range is January 1970 in milliseconds, but the present in seconds.
+        odd = (values < int(name == "timestamp")) | (values > _LATEST_TIME)
+        odd, expected = odd | ((values >= 10**9) & (values < 10**10)), "Unix milliseconds"
+    if odd.any():
+        raise UserError(f"{name}: expected {expected}, got {values[odd][0]}.")
     return values.astype(np.int64)

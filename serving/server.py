@@ -1,82 +1,68 @@
-"""`tensorflow.serving.PredictionService` over a `Ranker`, with TF Serving's status codes."""
+"""One worker: the service on its ports, following the root."""
 
-import logging
 import os
+import ssl
+import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-import grpc
-import tensorflow as tf
-from tensorflow_serving.apis import prediction_service_pb2_grpc
-from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
+from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from a2dcdr.errors import StoreError, UserError
-from a2dcdr.model.signatures import MODEL_NAME, RANK
-from a2dcdr.serving.ranker import Ranker
-from a2dcdr.serving.request import MAX_MESSAGE_BYTES, decode
-
-logger = logging.getLogger(__name__)
+from a2dcdr.errors import UserError
+from a2dcdr.serving.grpc_api import HEALTH_NAMES, grpc_server
+from a2dcdr.serving.options import ServerOptions
+from a2dcdr.serving.rest_api import rest_server
+from a2dcdr.serving.service import Service
 
 _DRAIN_SECONDS = 10
-
-
-class PredictionService(prediction_service_pb2_grpc.PredictionServiceServicer):
-    def __init__(self, ranker: Ranker) -> None:
-        self._ranker = ranker
-
-    def Predict(self, request: PredictRequest, context: grpc.ServicerContext) -> PredictResponse:
-        spec, ranker, status = request.model_spec, self._ranker, grpc.StatusCode
-        if not spec.name:
-            context.abort(status.INVALID_ARGUMENT, f"Set model_spec.name to {MODEL_NAME}.")
-        if spec.name != MODEL_NAME:
-            context.abort(status.NOT_FOUND, f"This server has only the model {MODEL_NAME}.")
-        if spec.HasField("version") and spec.version.value != ranker.number:
-            context.abort(status.NOT_FOUND, f"This server has only version {ranker.number}.")
-        if spec.version_label:
-            context.abort(status.INVALID_ARGUMENT, "This server has no version labels.")
-        if spec.signature_name not in ("", RANK):
-            context.abort(status.FAILED_PRECONDITION, f"The only signature is {RANK}.")
-        if set(request.output_filter) - {"ctr"}:
-            context.abort(status.INVALID_ARGUMENT, "The only output is ctr.")
-        try:
-            ctr = ranker.score(decode(request.inputs, ranker.schema))
-        except StoreError as error:
-            logger.error("%s", error)
-            context.abort(status.UNAVAILABLE, "The stored histories cannot be read.")
-        except UserError as error:
-            context.abort(status.INVALID_ARGUMENT, str(error))
-
-        response = PredictResponse()
-        response.model_spec.name, response.model_spec.signature_name = MODEL_NAME, RANK
-        response.model_spec.version.value = ranker.number
-        output = response.outputs["ctr"]
-        output.dtype = tf.float32.as_datatype_enum
-        for size in ctr.shape:
-            output.tensor_shape.dim.add(size=size)
-        output.float_val.extend(ctr.ravel().tolist())
-        return response
+_POLL_SECONDS = 0.5
+_LOADER_NICENESS = 10
 
 
 @contextmanager
-def listening(ranker: Ranker, host: str, port: int) -> Iterator[str]:
-    """Serves until the block ends, then lets running calls finish. Yields the address."""
-    host = f"[{host}]" if ":" in host else host
-    # With gRPC's default of port reuse, a second server would silently take half the requests.
-    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)]
-    server = grpc.server(ThreadPoolExecutor(os.cpu_count()), options=options)
-    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(
-        PredictionService(ranker), server
-    )
-    try:
-        port = server.add_insecure_port(f"{host}:{port}")
-    except RuntimeError:
-        raise UserError(
-            f"Cannot listen on {host}:{port}: it is in use, or not this machine's. "
-            "Choose another --port or --host."
-        ) from None
+def listening(options: ServerOptions, scratch: Path) -> Iterator[Service]:
+    """Serves on reserved ports until the block ends, then lets running calls finish."""
+    tls, service, stop = _tls(options), Service(options, scratch), threading.Event()
+    server, checks = grpc_server(service, options)
+
+    def report() -> None:
+        status = HealthCheckResponse.SERVING if service.healthy else HealthCheckResponse.NOT_SERVING
+        for name in HEALTH_NAMES:
+            checks.set(name, status)
+
+    def watch() -> None:
+        # Linux gives each thread a priority of its own. Loading a version must yield to calls.
+        os.nice(_LOADER_NICENESS)
+        while not stop.wait(_POLL_SECONDS):
+            service.refresh()
+            report()
+
+    report()
     server.start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    with ExitStack() as stack:
+        stack.callback(watcher.join)
+        stack.callback(lambda: server.stop(_DRAIN_SECONDS).wait())
+        if options.rest_port is not None:
+            stack.enter_context(rest_server(service, options, tls, _DRAIN_SECONDS))
+        stack.callback(server.stop, _DRAIN_SECONDS)  # Both drain at once.
+        stack.callback(checks.enter_graceful_shutdown)
+        stack.callback(stop.set)
+        yield service
+
+
+def _tls(options: ServerOptions) -> ssl.SSLContext | None:
+    """Made even without REST, since gRPC would not say what is wrong with the files."""
+    if not options.certificate:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        yield f"{host}:{port}"
-    finally:
-        server.stop(_DRAIN_SECONDS).wait()
+        context.load_cert_chain(options.certificate, options.key, password="")
+        if options.client_ca:
+            context.load_verify_locations(options.client_ca)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except OSError as error:
+        raise UserError(f"The TLS files must be PEM, and the key not encrypted: {error}.") from None
+    return context

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.fixtures import FLAGS, command, read_rows
+from tests.fixtures import command, read_rows
 
 
 def test_inspect_counts_a_simulated_log(tmp_path):
@@ -23,22 +23,6 @@ def test_inspect_counts_a_simulated_log(tmp_path):
     }
 
 
-def test_serve_answers_rank_on_loopback_and_stops_when_told(root):
-    with command("serve", "--root", root, "--port", 0, background=True) as server:
-        try:
-            address = server.stderr.readline().split()[-1]
-            assert address.startswith("127.0.0.1:")
-            rank = ["rank", "--user", "u1", "--domain", "video", "v1", "v2", "--server", address]
-            result = command(*rank, "--context", "device=phone", "--json")
-        finally:
-            server.terminate()
-        assert (server.wait(), server.stderr.read()) == (0, "")
-    best, worst = json.loads(result.stdout)
-    assert best["ctr"] > worst["ctr"]
-    assert result.stderr == ""
-    assert "Is a2dcdr serve running there?" in command(*rank).stderr
-
-
 def test_evaluate_and_status_print_tables(root, log):
     result = command("evaluate", log, "--root", root)
     assert [line.split()[0] for line in result.stdout.splitlines()[1:4]] == [
@@ -52,12 +36,11 @@ def test_evaluate_and_status_print_tables(root, log):
     assert json.loads(command("status", "--root", root, "--json").stdout)["serving"] == 1
 
 
-def test_a_refusal_has_its_own_exit_status(root, log, tmp_path):
-    copy = shutil.copytree(root, tmp_path / "root")
-    flags = [f"--set={name}={value}" for name, value in (FLAGS | {"gate.min_auc": 0.99}).items()]
-    result = command("fit", log, "--root", copy, *flags)
-    assert result.returncode == 3
-    assert "Not published" in result.stderr.splitlines()[-1]
+def test_rollback_and_promote_show_in_status(continued, tmp_path):
+    copy = shutil.copytree(continued, tmp_path / "root")
+    assert command("rollback", "--root", copy).stdout == "Version 1 is serving.\n"
+    assert "rolled_back" in command("status", "--root", copy).stdout
+    assert command("promote", "--root", copy).stdout == "Version 2 is serving.\n"
 
 
 @pytest.mark.parametrize(
@@ -68,6 +51,7 @@ def test_a_refusal_has_its_own_exit_status(root, log, tmp_path):
         ("fit absent.csv --root r --config absent.toml", "absent.toml: No such file"),
         ("fit absent.csv --root r --set width", "Expected NAME=VALUE"),
         ("serve --root r", "r holds no model."),
+        ("rollback --root r", "r holds no model."),
         ("status --root r", "r is not a folder."),
         ("simulate log.csv --users 0", "Expected positive users"),
     ],

@@ -8,10 +8,8 @@ import a2dcdr
 from a2dcdr.data_tools.timelines import cut, flatten, in_order
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import make_batch
-from a2dcdr.model.trainer import Trainer
+from a2dcdr.model.trainer import load_network
 from a2dcdr.model.version import Version
-from a2dcdr.serving.ranker import Ranker
-from a2dcdr.serving.server import listening
 from a2dcdr.steps.in_process import keyed
 from tests.fixtures import read_rows, read_table, settings, write_rows
 
@@ -62,7 +60,7 @@ def evaluated(events, root, tmp_path_factory):
 
 def test_trainings_forward_pass_agrees_with_evaluate(events, evaluated, root, tmp_path):
     files = Root(root).version(1)
-    version, trainer = Version(files), Trainer.from_version(files)
+    version, network = Version(files), load_network(files)
 
     table = read_table(write_rows(tmp_path / "log.csv", events), features=FEATURES)
     timelines = cut(in_order([table], FEATURES), version.schema.domain_names, 8)
@@ -70,9 +68,8 @@ def test_trainings_forward_pass_agrees_with_evaluate(events, evaluated, root, tm
     chunk = keyed(version.schema, timelines)
     positions = version.index.positions(chunk.keys, chunk.domain)
     used, batch = make_batch(chunk, positions, np.zeros((2, 0, 3), np.int32), 8)
-    logits = trainer.model.network(
-        trainer.model.rows(used), tf.nest.map_structure(tf.constant, batch)
-    ).logits
+    rows = version.tables.rows.take("values", used).astype(np.float32)
+    logits = network(rows, tf.nest.map_structure(tf.constant, batch)).logits
     expected = [evaluated[identity(e)] for e in flatten(timelines)[0].to_pylist() if e["scored"]]
     np.testing.assert_allclose(1 / (1 + np.exp(-logits)), expected, atol=1e-5)
 
@@ -98,15 +95,17 @@ def test_stored_histories_and_item_features_agree_with_evaluate(log, root, clien
         assert scores == [pytest.approx(row["ctr"], abs=1e-5)]
 
 
-def test_a_domain_without_skips_scores_the_same_over_grpc(log, tmp_path):
+def test_a_domain_without_skips_scores_the_same_when_served(log, tmp_path):
     rows = [row for row in read_rows(log) if row["label"] or row["domain"] == "video"][:5000]
     a2dcdr.fit(write_rows(tmp_path / "log.csv", rows), tmp_path, settings(gate__min_auc=0))
     user = [row | {"user_id": "u", "price": str(i)} for i, row in enumerate(rows[:40])]
     for row in user[::5]:
         row["item_id"] += "new"
     a2dcdr.evaluate(write_rows(tmp_path / "u.csv", user), tmp_path, None, tmp_path / "ctr.csv")
-    with listening(Ranker(Root(tmp_path)), "127.0.0.1", 0) as at, a2dcdr.Client(at) as client:
+    with a2dcdr.Ranker(tmp_path) as client:
         scores = [ask(client, event, user) for event in user]
+        with pytest.raises(a2dcdr.UserError, match='no skips in "product"'):
+            client.record([user[0] | {"domain": "product", "label": 0}])
     np.testing.assert_allclose(
         scores, [r["ctr"] for r in read_rows(tmp_path / "ctr.csv")], atol=1e-5
     )

@@ -6,13 +6,17 @@ import grpc
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRequest, SignatureDefMap
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest
+from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from a2dcdr import Client, UserError
-from a2dcdr.embedding_store.root import Root
-from a2dcdr.serving.ranker import Ranker
-from a2dcdr.serving.server import listening
+from a2dcdr import Client, Ranker, UserError
+from tests.serving.conftest import serving
 
 NOW = 1_736_600_000_000
 BASE = {"user_id": ["u1"], "domain": ["video"], "item_id": [["v1", "v2", "v3"]], "timestamp": [NOW]}
@@ -96,7 +100,7 @@ def test_no_candidates_get_no_scores(predict):
         ({"spec": {"signature_name": "x"}}, "FAILED_PRECONDITION", "serving_default"),
         ({"spec": {"version_label": "x"}}, "INVALID_ARGUMENT", "labels"),
         ({"user_id": None}, "INVALID_ARGUMENT", "user_id is missing"),
-        ({"colour": ["red"]}, "INVALID_ARGUMENT", "no input colour"),
+        ({"colour": ["red"]}, "INVALID_ARGUMENT", "no input 'colour'"),
         ({"user_id": [1]}, "INVALID_ARGUMENT", "user_id: expected a tensor of strings"),
         ({"timestamp": [1.5]}, "INVALID_ARGUMENT", "timestamp: expected a tensor of int64"),
         ({"timestamp": [NOW * 1000]}, "INVALID_ARGUMENT", "Unix milliseconds"),
@@ -124,10 +128,76 @@ def test_a_small_message_cannot_claim_a_huge_shape(service):
         service.Predict(request)
 
 
-def test_a_port_in_use_is_an_error(address):
-    host, port = address.split(":")
-    with pytest.raises(UserError, match="in use"), listening(None, host, int(port)):
-        pass
+def test_metadata_and_status_describe_the_model(address, service):
+    spec = {"name": "a2dcdr"}
+    reply = service.GetModelMetadata(
+        GetModelMetadataRequest(model_spec=spec, metadata_field=["signature_def"])
+    )
+    described = SignatureDefMap.FromString(reply.metadata["signature_def"].value).signature_def
+    assert set(described) == {"serving_default", "explain", "recommend", "record"}
+    price = described["serving_default"].inputs["price"]
+    assert (price.dtype, tf.TensorShape(price.tensor_shape)) == (tf.string, [None, None])
+    with pytest.raises(grpc.RpcError, match="INVALID_ARGUMENT"):
+        service.GetModelMetadata(GetModelMetadataRequest(model_spec=spec))
+    with grpc.insecure_channel(address) as channel:
+        status = ModelServiceStub(channel).GetModelStatus
+        [loaded] = status(GetModelStatusRequest(model_spec=spec)).model_version_status
+        assert (loaded.version, loaded.state) == (1, loaded.AVAILABLE)
+        with pytest.raises(grpc.RpcError, match="NOT_FOUND"):
+            status(GetModelStatusRequest(model_spec={"name": "other"}))
+
+
+TENSORS = st.fixed_dictionaries(
+    {"dtype": st.sampled_from([0, 1, 3, 7, 7, 7, 9, 9, 10, 19, 21])},
+    optional={
+        "tensor_shape": st.sampled_from(
+            [[1], [1, 2], [1, 3], [1, 0], [0], [-1, 3], [1, 2**62], []]
+        ).map(lambda shape: {"dim": [{"size": size} for size in shape]}),
+        "string_val": st.lists(
+            st.sampled_from([b"", b"video", b"\xff", b"1e999", b"1_0", b"\0"]), max_size=3
+        ),
+        "int64_val": st.lists(st.sampled_from([-(2**63), -1, 0, 1, 2, NOW, 2**63 - 1]), max_size=3),
+        "float_val": st.lists(st.floats(width=32), max_size=2),
+        "tensor_content": st.binary(max_size=16),
+    },
+)
+INPUTS = [*BASE, *HISTORY, "price", "history_price", "device", "top_k", "label"]
+
+
+@settings(max_examples=600)
+@given(st.sampled_from(["", "explain", "recommend", "record"]), st.sampled_from(INPUTS), TENSORS)
+def test_any_malformed_tensor_is_the_callers_mistake(service, signature, name, tensor):
+    valid = {
+        "recommend": HISTORY | {"item_id": None},
+        "record": {"item_id": ["v1"], "user_id": ["x"]},
+    }
+    request = make_request({"signature_name": signature}, **valid.get(signature, HISTORY))
+    request.inputs[name].CopyFrom(TensorProto(**tensor))
+    try:
+        assert np.isfinite(
+            service.Predict(request)
+            .outputs["timestamp" if signature == "record" else "ctr"]
+            .float_val
+        ).all()
+    except grpc.RpcError as error:
+        assert error.code().name == "INVALID_ARGUMENT", error.details()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"timestamp": 9 * 10**12}, "a day ahead"),
+        ({"label": 2}, "0 or 1"),
+        ({"item_id": b"\xff"}, "UTF-8"),
+    ],
+)
+def test_a_call_with_one_bad_event_records_none(client, change, message):
+    event = {"user_id": "y", "domain": "video", "item_id": "v1", "label": 1, "timestamp": NOW - 1}
+    with pytest.raises(UserError, match=message):
+        client.record([event, event | {"user_id": "z"} | change])
+    assert (
+        len({client.score(user, "video", ["v1"], timestamp=NOW)[0] for user in ("y", "new")}) == 1
+    )
 
 
 def test_the_client_ranks_best_first_and_names_a_mistake(client):
@@ -149,12 +219,10 @@ def test_values_are_tidied_as_a_logs_are(predict):
 
 
 def test_a_damaged_history_store_is_not_the_callers_mistake(root, tmp_path):
-    copy = Root(shutil.copytree(root, tmp_path / "root"))
-    ranker = Ranker(copy)
-    (copy.path / "histories.sqlite").unlink()
-    with listening(ranker, "127.0.0.1", 0) as address, Client(address) as client:
-        with pytest.raises(grpc.RpcError) as caught:
+    copy = shutil.copytree(root, tmp_path / "root")
+    with serving(copy) as (server, _), Client(server.address(server.port)) as client:
+        (copy / "logged.sqlite").write_bytes(b"")
+        with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
             client.score("u1", "video", ["v1"])
-        assert caught.value.code().name == "UNAVAILABLE"
-    with pytest.raises(UserError, match=r"histories\.sqlite cannot be used"):
-        Ranker(Root(copy.path))
+    with pytest.raises(UserError, match=r"logged\.sqlite cannot be used"):
+        Ranker(copy)

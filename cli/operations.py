@@ -1,0 +1,87 @@
+"""Commands that look after a root between runs."""
+
+from typing import Annotated
+
+import typer
+
+import a2dcdr
+from a2dcdr.cli.arguments import Json, RootOption
+from a2dcdr.cli.output import print_json, print_table
+from a2dcdr.errors import UserError
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="valkey://HOST:PORT, or files. Default: the root's own."),
+]
+
+
+def status(root: RootOption, as_json: Json = False) -> None:
+    """List the published versions, and the events that are waiting or set aside."""
+    from a2dcdr.embedding_store.root import Root
+
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder.")
+    manifest = Root(root).manifest()
+    if as_json:
+        print_json(manifest.model_dump())
+        return
+    if not manifest.versions:
+        print("No version has been published.")
+        return
+    print_table(
+        [
+            {
+                "version": entry.version,
+                "serving": "yes" if entry.version == manifest.serving else "",
+                "kept": "" if entry.collected else "yes",
+                **entry.model_dump(include={"parent", "published", "first_event", "last_event"}),
+                "new_events": entry.new_events,
+                "auc": entry.metrics["auc"],
+                **{name: entry.tables.get(name) for name in ("rows", "items", "row_bytes")},
+            }
+            for entry in manifest.versions
+        ]
+    )
+    print(f"The store is {manifest.store or 'the files in the root'}.")
+    if manifest.unlearned:
+        print("\nNot learned. The next run takes those that are waiting, and --retry the others:")
+        print_table([span.model_dump() for span in manifest.unlearned])
+
+
+def rollback(root: RootOption, store: StoreOption = None) -> None:
+    """Return to the version before the serving one, and set that one's events aside."""
+    print(f"Version {a2dcdr.rollback(root, store)} is serving.")
+
+
+def promote(
+    root: RootOption,
+    version: Annotated[int | None, typer.Argument(help="Default: the newest.")] = None,
+    store: StoreOption = None,
+) -> None:
+    """Make a published version the serving one."""
+    print(f"Version {a2dcdr.promote(root, version, store)} is serving.")
+
+
+def sync(root: RootOption, store: StoreOption = None) -> None:
+    """Load a root into a store, or repair the store that it has."""
+    a2dcdr.sync(root, store)
+    print(f"The store holds all of {root}.")
+
+
+def forget(
+    users: Annotated[list[str], typer.Argument(metavar="USER...", help="The users' ids.")],
+    root: RootOption,
+    store: StoreOption = None,
+    as_json: Json = False,
+) -> None:
+    """Erase users' events from the root and its store."""
+    erased = a2dcdr.forget(root, users, store)
+    if as_json:
+        print_json(erased)
+        return
+    print(
+        "Erased {histories:,} logged histories, {events:,} events kept for training, and all that "
+        "was recorded. Out of reach:".format(**erased)
+    )
+    for place in erased["out_of_reach"]:
+        print(f"- {place}")
