@@ -1,4 +1,4 @@
-"""One module for each table of docs/benchmarks.md. Run them as `python -m benchmarks.NAME`."""
+"""One module for each table of figures in docs/. Run them as `python -m benchmarks.NAME`."""
 
 import os
 

@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from a2dcdr import Ranker
 from a2dcdr.cli.output import print_table
 from a2dcdr.data_tools.logs import LogFormat, read_events
-from a2dcdr.embedding_store.root import Root
 from a2dcdr.evaluation.metrics import hit_rate, ndcg, ranks
-from a2dcdr.serving.ranker import Ranker
 from a2dcdr.times import to_iso
 from benchmarks.runs import arguments, train
 
@@ -63,7 +62,7 @@ def _timelines(path: Path, tie_gap: int) -> list[Timeline]:
 
 def _test_ranks(users: list[Timeline], root: Path, seed: int) -> dict[tuple[str, str], list[int]]:
     """Ranks each last event among items that its user never has, as the service would."""
-    ranker, random = Ranker(Root(root)), np.random.default_rng(seed)
+    ranker, random = Ranker(root), np.random.default_rng(seed)
     counts = Counter(event["item_id"] for user in users for event in user[:-2])
     items = sorted({(event["domain"], event["item_id"]) for user in users for event in user})
     catalogue = {name: np.array([i for d, i in items if d == name], object) for name in dict(items)}
@@ -72,11 +71,9 @@ def _test_ranks(users: list[Timeline], root: Path, seed: int) -> dict[tuple[str,
         last, seen = user[-1], {event["item_id"] for event in user}
         drawn = random.choice(catalogue[last["domain"]], _NEGATIVES + len(seen), replace=False)
         candidates = [last["item_id"], *[item for item in drawn if item not in seen][:_NEGATIVES]]
-        request = {name: np.array([last[name].encode()], object) for name in ("user_id", "domain")}
-        request["item_id"] = np.array([[item.encode() for item in candidates]], object)
-        request["timestamp"] = np.array([last["timestamp"]])
+        ctr = ranker.score(last["user_id"], last["domain"], candidates, timestamp=last["timestamp"])
         popularity = np.array([[counts[item] for item in candidates]])
-        for model, scores in [("a2dcdr", ranker.score(request)), ("popularity", popularity)]:
+        for model, scores in [("a2dcdr", np.array([ctr])), ("popularity", popularity)]:
             found[model, last["domain"]].append(ranks(scores[:, 0], scores[:, 1:], random)[0])
     return found
 

@@ -38,6 +38,10 @@ def held_out(events: pa.Table) -> pa.Table:
 
 def our_scores(log: Path, root: Path, flags: Mapping[str, object]) -> Array:
     train(log, root, FLAGS | flags)
+    return scores_of(log, root)
+
+
+def scores_of(log: Path, root: Path) -> Array:
     if not (root / "ctr.csv").exists():
         a2dcdr.evaluate(log, root, TEST_DAY, root / "ctr.csv")
     text = pyarrow.csv.ConvertOptions(column_types={"user_id": pa.string(), "item_id": pa.string()})

@@ -11,7 +11,7 @@ from a2dcdr.data_tools.timelines import cut, in_order
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import make_batch
 from a2dcdr.model.losses import squared_mmd
-from a2dcdr.model.trainer import Trainer
+from a2dcdr.model.trainer import load_network
 from a2dcdr.model.version import Version
 from a2dcdr.steps.in_process import keyed
 from a2dcdr.times import to_milliseconds
@@ -24,7 +24,7 @@ def measure(root: Path, events: pa.Table) -> tuple[float, float]:
     dependence between encompassing and specific ones, as linear CKA, which no loss trains on.
     """
     files = Root(root).version(1)
-    version, model = Version(files), Trainer.from_version(files).model
+    version, network = Version(files), load_network(files)
     schema, settings = version.schema, version.description.settings
     assert settings.eval_since
     limit, since = settings.model.history_limit, to_milliseconds(settings.eval_since)
@@ -34,7 +34,8 @@ def measure(root: Path, events: pa.Table) -> tuple[float, float]:
     negatives = np.zeros((2, 0, len(schema.item_fields)), np.int32)
     positions = version.index.positions(timelines.keys, timelines.domain)
     rows, batch = make_batch(timelines, positions, negatives, limit)
-    states = model.network(model.rows(rows), tf.nest.map_structure(tf.constant, batch)).states
+    values = version.tables.rows.take("values", rows).astype(np.float32)
+    states = network(values, tf.nest.map_structure(tf.constant, batch)).states
 
     last = batch.slot[to_offsets(timelines.scored)[timelines.offsets[1:]] - 1]
     in_both = last[(batch.end > batch.start).reshape(2, -1)[:, last].all(axis=0)]

@@ -18,7 +18,7 @@ from benchmarks import OUTSIDE_ENVIRONMENT
 
 
 def arguments(
-    description: str | None, data: bool = True, peers: bool = False
+    description: str | None, data: bool = True, peers: bool = False, flags: Sequence[str] = ()
 ) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     if data:
@@ -27,6 +27,8 @@ def arguments(
         parser.add_argument("--peers", type=Path, default=".venv-peers/bin/python")
     parser.add_argument("--work", type=Path, default="build/benchmarks")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    for flag in flags:
+        parser.add_argument(flag, action="store_true")
     parsed = parser.parse_args()
     # Runs of other code are not reused.
     folders = [Path(a2dcdr.__file__).parent, Path(__file__).parent]

@@ -14,6 +14,7 @@ from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.row_index import RowIndex
 from a2dcdr.model.sampler import Sampler
+from a2dcdr.model.tables import Tables
 from a2dcdr.model.trainer import Trainer
 from a2dcdr.model.working_set import WorkingSet
 from benchmarks.runs import arguments, train
@@ -39,13 +40,15 @@ def _step_time(rows: int) -> float:
     """The mean, with lookups, for batches whose items are spread evenly over the whole table."""
     random = np.random.default_rng(0)
     keys = np.unique(random.integers(-(2**63), 2**63, rows))
-    index = RowIndex(Table(keys, np.full(len(keys), 100)), keys[:4].reshape(2, 2))
+    index = RowIndex(Table.of(keys, count=np.full(len(keys), 100)), keys[:4].reshape(2, 2))
     schema = EventSchema(domains=[Domain(name=name, has_skips=True) for name in "ab"])
     description = ModelDescription(
         events=schema, settings=a2dcdr.Settings(), longest_gap=10**9, time_of_day=True
     )
     trainer = Trainer(description, len(keys))
-    sampler = Sampler(description, WorkingSet(index, keys, [], 0), index.table)
+    sampler = Sampler(
+        description, WorkingSet(Tables(*[index.table] * 3), keys, keys, index, [], 0, 1.0)
+    )
     seconds = []
     for _ in range(2 * _STEPS):
         domain, label = random.integers(0, 2, (2, _EVENTS))
