@@ -72,13 +72,14 @@ def rank(network: ClickNetwork, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf
 
 
 def item_vectors(network: ClickNetwork, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """Gives [width, items], the layout in which `catalogue` reads them fastest."""
     rows = tf.cast(inputs["rows"], tf.float32)
-    return {"vectors": network.item_encoder(embed(rows, inputs["items"]))}
+    return {"vectors": tf.transpose(network.item_encoder(embed(rows, inputs["items"])))}
 
 
 def catalogue(network: ClickNetwork, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """One user's logits, without the track record, for items that are encoded already."""
-    dots = tf.matmul(inputs["directions"], inputs["vectors"], transpose_b=True)
+    dots = tf.matmul(inputs["directions"], inputs["vectors"])
     contributions, bias = _terms(network, dots[None], inputs["offsets"][None])
     return {"logits": tf.add_n([*contributions, bias])[0]}
 

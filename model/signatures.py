@@ -28,7 +28,7 @@ def signature_inputs(description: ModelDescription) -> dict[str, Inputs]:
         TIMELINES: {"rows": rows, **batch_inputs(description)},
         ITEM_VECTORS: {"rows": rows, "items": ([None, len(schema.item_fields)], np.int32)},
         CATALOGUE: {
-            "vectors": ([None, model.width], np.float32),
+            "vectors": ([model.width, None], np.float32),
             "directions": ([directions, model.width], np.float32),
             "offsets": ([directions], np.float32),
         },

@@ -21,7 +21,7 @@ _BLOCK = 256
 
 class _Encoded(NamedTuple):
     items: Array  # [items, item fields], keys
-    vectors: Array  # [items, width]
+    vectors: list[Array]  # [width, items] for each chunk
     features: list[tuple[Table, Array]]  # each one's distinct keys, and which each item has
 
 
@@ -39,12 +39,10 @@ class Catalogue:
     def best(self, domain: int, user: Mapping[str, Array], keys: Array, count: int) -> Array:
         """The keys of the top items, best first. `user` has the dense model's terms for `keys`."""
         encoded = self.encoded(domain)
-        logits = np.empty(len(encoded.items), np.float32)
-        for start in range(0, len(logits), _CHUNK):
-            inputs = {**user, "vectors": encoded.vectors[start : start + _CHUNK]}
-            logits[start : start + _CHUNK] = self._dense.run(CATALOGUE, inputs, ("logits",))[
-                "logits"
-            ]
+        chunks = (
+            self._dense.run(CATALOGUE, {**user, "vectors": v}, ("logits",)) for v in encoded.vectors
+        )
+        logits = np.concatenate([np.zeros(0, np.float32), *(chunk["logits"] for chunk in chunks)])
         # An item's own id has a track record only if the user has seen it.
         for field, (values, codes) in enumerate(encoded.features, 1):
             positions, found = values.find(keys)
@@ -73,11 +71,11 @@ class Catalogue:
         for path in self._scratch.glob(f"vectors-{self._version.stamp}-*"):
             path.unlink(missing_ok=True)
 
-    def _vectors(self, items: Array, domain: int) -> Array:
+    def _vectors(self, items: Array, domain: int) -> list[Array]:
         version = self._version
         shape = len(items), version.description.settings.model.width
         if not len(items):
-            return np.zeros(shape, np.float32)
+            return []
         with (self._scratch / f"vectors-{version.stamp}-{domain}").open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             if file.seek(0, 2) != shape[0] * shape[1] * 4:
@@ -90,4 +88,5 @@ class Catalogue:
                     file.write(self._dense.run(ITEM_VECTORS, inputs, ("vectors",))["vectors"].data)
                 file.flush()
             fcntl.flock(file, fcntl.LOCK_UN)  # The mapping would keep the lock alive.
-            return np.asarray(np.memmap(file, np.float32, "r", shape=shape))
+            mapped = np.asarray(np.memmap(file, np.float32, "r", shape=shape))
+        return [mapped[i : i + _CHUNK].reshape(shape[1], -1) for i in range(0, len(items), _CHUNK)]

@@ -79,6 +79,8 @@ def test_the_next_days_log_does_not_add_recorded_events_twice(copy, reference, d
 @pytest.mark.parametrize("domain", ["video", "product"])
 def test_recommend_equals_brute_force_over_unseen_items(reference, log, domain, monkeypatch):
     monkeypatch.setattr("a2dcdr.serving.catalogue._BLOCK", 4)
+    monkeypatch.setattr("a2dcdr.serving.catalogue._CHUNK", 50)
+    reference._engine.catalogue.release()
     rows = [row for row in read_rows(log) if row["domain"] == domain]
     for user in ("u1", "u2", "u3", "u4"):
         history = [row for row in rows if row["user_id"] == user]
