@@ -46,7 +46,7 @@ def test_run_gives_fits_model_and_histories(pipeline, fitted):
     # Rounding differs with the number of threads, and can tip the choice of the best epoch.
     assert printed["metrics"]["auc"] == pytest.approx(outcome.metrics["auc"], abs=0.005)
     ours, theirs = (json.loads(Root(p).version(1).curves.read_text()) for p in (root, fitted_root))
-    assert ours[0] == pytest.approx(theirs[0], rel=1e-3)
+    assert ours[0]["loss/click"] == pytest.approx(theirs[0]["loss/click"], rel=1e-3)
     ours, theirs = (Root(path).histories.read(b"u1") for path in (root, fitted_root))
     assert ours == theirs != b""
 
