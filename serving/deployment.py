@@ -1,7 +1,9 @@
 """Follows a root: each version that comes to serve is loaded and warmed, and then swapped in."""
 
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from a2dcdr.embedding_store.address import chosen, open_store
@@ -64,7 +66,8 @@ class Deployment:
             return
         manifest = self._root.manifest()
         number, old = manifest.serving or self._root.serving(), self.engines and self.serving
-        engine = self._engine(number, self._store(manifest))
+        with _giving_way():
+            engine = self._engine(number, self._store(manifest))
         for domain in list(old.catalogue.domains) if old else ():
             engine.catalogue.encoded(domain)
         kept = [(n, e) for n, e in self.engines.items() if n in manifest.available and n != number]
@@ -87,3 +90,14 @@ class Deployment:
         if key not in self._stores:
             self._stores[key] = open_store(self._root, manifest, self._options.store, self.cache)
         return self._stores[key]
+
+
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """By default, loading would hold up a call for 5 ms each time that it came back from NumPy."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

@@ -132,9 +132,6 @@ def _work(
     options: ServerOptions, scratch: Path, core: int | None, news: Connection, parent: int
 ) -> None:
     stop = _on_signal()
-    # A version is loaded on a thread of its own. Python's default would let it hold up a call for
-    # 5 ms each time that the call comes back from NumPy or TensorFlow.
-    sys.setswitchinterval(0.0002)
     # oneDNN keeps a compiled kernel for each shape in each thread, which comes to gigabytes.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
     if core is not None:  # A call passes through several threads, which is quickest on one core.
