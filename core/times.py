@@ -1,11 +1,16 @@
 """Times are Unix milliseconds inside the project, and UTC dates at its edges."""
 
+import time
 from datetime import date, datetime, timedelta, timezone
 
 from a2dcdr.errors import UserError
 
 DAY = 86_400_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def present() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def to_moment(value: str | date) -> datetime:

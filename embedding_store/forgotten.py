@@ -1,7 +1,6 @@
 """The users who were forgotten, so that no log brings back what they did before."""
 
 import hashlib
-import time
 from collections.abc import Iterable
 from typing import Literal
 
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 from a2dcdr.embedding_store.root import Root, rename_durably
 from a2dcdr.embedding_store.segment import Array
+from a2dcdr.times import present
 
 _FILE = "forgotten.json"
 
@@ -25,7 +25,7 @@ class Forgotten(BaseModel):
         return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
 
     def add(self, users: Iterable[str], root: Root) -> None:
-        self.users |= dict.fromkeys(map(_digest, users), time.time_ns() // 1_000_000)
+        self.users |= dict.fromkeys(map(_digest, users), present())
         draft = root.path / f"{_FILE}.draft"
         draft.write_text(self.model_dump_json())
         rename_durably(draft, root.path / _FILE)

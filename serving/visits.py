@@ -1,7 +1,6 @@
 """One user's part of a request, with its history, turned into keys."""
 
 import bisect
-import time
 from collections.abc import Mapping
 from functools import partial
 from itertools import chain
@@ -19,7 +18,7 @@ from a2dcdr.model.items import with_known_features
 from a2dcdr.model.signatures import REQUEST_KEYS
 from a2dcdr.model.version import Version
 from a2dcdr.serving.refusal import time_left
-from a2dcdr.times import DAY
+from a2dcdr.times import DAY, present
 
 _LAST_KNOWN = b"\xfe"  # Stands for an item feature that an event came without. No text is this.
 _LABELS = {0: b"0", 1: b"1"}
@@ -50,7 +49,7 @@ class Visits:
         schema, split = self._schema, len(self._schema.item_fields)
         domain = self._domain(request["domain"])
         # One past the present, so that an event recorded in this millisecond is earlier.
-        now = int(request.get("timestamp") or _now() + 1)
+        now = int(request.get("timestamp") or present() + 1)
         events, whole = self._history(request)
         events = events[: bisect.bisect_left(events, (histories.time_text(now),))]
         feeds = histories.by_domain(events, self._settings.model.history_limit)
@@ -96,8 +95,8 @@ class Visits:
 
     def record(self, request: dict[str, Array]) -> Array:
         """Checks every event before it stores any. Returns their times."""
-        times = request.setdefault("timestamp", np.full(len(request["user_id"]), _now()))
-        if times.max() > _now() + DAY:  # It would push real events out of the history.
+        times = request.setdefault("timestamp", np.full(len(request["user_id"]), present()))
+        if times.max() > present() + DAY:  # It would push real events out of the history.
             raise UserError(f"timestamp: {times.max()} is more than a day ahead.")
         for name, values in request.items():
             if name in ("user_id", "item_id") and not all(values):
@@ -151,7 +150,3 @@ class Visits:
         if name not in self._domains:
             raise unknown_domain(name.decode(errors="replace"), self._schema.domain_names)
         return self._domains[name]
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000
