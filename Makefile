@@ -10,13 +10,17 @@ SOURCE := core cli data_tools embedding_store evaluation model offline serving s
 # Google's libraries would otherwise probe the cloud metadata address.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint install servers peers
+.PHONY: demo test test-scale lint install servers peers
 
 demo: install
 	$(BIN)/python examples/demo.py
 
 test: install servers
 	$(BIN)/python -m pytest
+
+# Several of these engines listen on every interface, so they get a network with only loopback.
+test-scale: install servers
+	tests/on_loopback.sh $(BIN)/python -m pytest -m scale
 
 lint: install
 	$(BIN)/ruff check .

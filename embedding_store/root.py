@@ -77,6 +77,7 @@ class SpanFiles:
 class Root:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        self.location = str(self.path.resolve())
         self.histories = LoggedHistories(self.path / "logged.sqlite")
         self.manifest_file = self.path / "manifest.json"
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.embedding_store.root import rename_durably
+from a2dcdr.embedding_store.root import Root, rename_durably
 from a2dcdr.steps.plan import Plan
 
 FORMAT = 2
@@ -29,7 +29,7 @@ class Checkpoint:
     """A root has one. Only a run of the same events and settings takes it up."""
 
     def __init__(self, plan: Plan) -> None:
-        self._path = plan.root / ".a2dcdr-checkpoint.npz"
+        self._path = Root(plan.root).path / ".a2dcdr-checkpoint.npz"
         sources = sorted(log.sha256 for log in plan.ledger.logs), plan.absorbed, plan.events
         run = [FORMAT, plan.description.model_dump_json(), plan.warm_start, plan.span, sources]
         self.run = hashlib.sha256(str(run).encode()).hexdigest()[:16]

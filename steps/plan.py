@@ -37,7 +37,7 @@ class Plan(BaseModel, frozen=True):
 
     description: ModelDescription
     options: Options
-    root: Path
+    root: str  # a folder or a URI
     folder: Path
     serving: int | None
     warm_start: int | None

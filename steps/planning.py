@@ -118,7 +118,7 @@ def make_plan(
     return Plan(
         description=description,
         options=options,
-        root=root.path.resolve(),
+        root=root.location,
         folder=folder,
         serving=manifest.serving,
         warm_start=warm_start,

@@ -152,7 +152,7 @@ class Training:
     ) -> None:
         groups = {"loss": self.trainer.mean_losses(), "validation": figures}
         point = {f"{g}/{name}": value for g in groups for name, value in groups[g].items()}
-        epoch, folder = len(progress.phase(phase)) + 1, self.plan.root / "tensorboard"
+        epoch, folder = len(progress.phase(phase)) + 1, Root(self.plan.root).path / "tensorboard"
         writer = tf.summary.create_file_writer(str(folder / checkpoint.run / phase))
         with writer.as_default(step=epoch):
             for name, value in point.items():
