@@ -14,6 +14,7 @@ from a2dcdr.embedding_store.manifest import Manifest
 from a2dcdr.embedding_store.segment import Link
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.errors import StoreError, UserError
+from a2dcdr.object_store import cache_folder, checked, discard_copies, file_system, is_uri
 
 TABLES = ("rows", "counts", "items")
 
@@ -75,9 +76,16 @@ class SpanFiles:
 
 
 class Root:
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
-        self.location = str(self.path.resolve())
+    """`location` is a folder or a URI. `path` is the folder, or a local mirror of the URI."""
+
+    def __init__(self, location: str | Path) -> None:
+        if is_uri(location):
+            self.location = checked(str(location))
+            self.path = cache_folder("roots", self.location)
+        else:
+            self.path = Path(location)
+            self.location = str(self.path.resolve())
+        self.artifacts = f"{self.location}/pipeline"
         self.histories = LoggedHistories(self.path / "logged.sqlite")
         self.manifest_file = self.path / "manifest.json"
 
@@ -165,6 +173,13 @@ class Root:
         """Deletes what TFX's components wrote, which holds copies of events. Its metadata stays."""
         for folder in self.path.glob("pipeline/*/.system"):
             self.discard(folder.parent)
+        if is_uri(self.location):
+            with file_system(self.artifacts) as files:
+                for name in files.listdir(self.artifacts) if files.exists(self.artifacts) else ():
+                    component = f"{self.artifacts}/{name.rstrip('/')}"
+                    if files.isdir(component):
+                        files.rmtree(component)
+            discard_copies(f"{self.artifacts}/")
 
     @property
     def _staging(self) -> Path:
