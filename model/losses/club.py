@@ -44,7 +44,9 @@ class CLUB(keras.layers.Layer):
         )
         shares = sample_shares(encompassing, weights)[:, None]
         encompassing, specific = standardise(encompassing, weights), standardise(specific, weights)
-        q = [self.hidden_kernel, self.hidden_bias, self.kernel, self.bias]
+        # Read once. Grappler lets a read that only `stop_gradient` uses race with the update.
+        variables = (self.hidden_kernel, self.hidden_bias, self.kernel, self.bias)
+        q = list(map(tf.convert_to_tensor, variables))
 
         mean, log_variance = _gaussian(specific, *map(tf.stop_gradient, q))
         # Squared errors over all pairings, less those of the true pairs. The samples' mean is zero.

@@ -67,3 +67,11 @@ def test_a_weight_of_zero_leaves_a_sample_out():
     club, (encompassing, specific) = CLUB(), gaussians(0.5, 50)
     weighted = club(encompassing, specific, tf.range(50) < 30)
     np.testing.assert_allclose(weighted, club(encompassing[:30], specific[:30]), rtol=1e-4)
+
+
+def test_a_weight_is_read_once_so_that_no_read_can_race_with_its_update():
+    club, pair = CLUB(), gaussians(0.5, count=8)
+    club(*pair)
+    graph = tf.function(club, autograph=False).get_concrete_function(*pair).graph
+    reads = [op for op in graph.get_operations() if op.type == "ReadVariableOp"]
+    assert len(reads) == len(club.weights) == 4
