@@ -7,10 +7,9 @@ from pathlib import Path
 
 import a2dcdr
 from a2dcdr.cli.output import print_table
-from a2dcdr.data_tools.logs import sources
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.steps.in_process import keyed
-from a2dcdr.steps.plan import Options
+from a2dcdr.settings import Options
+from a2dcdr.steps.in_process import keyed, shards
 from a2dcdr.steps.planning import make_plan
 from a2dcdr.steps.training import Training
 from benchmarks import impressions
@@ -58,8 +57,8 @@ def main() -> None:
 
 def _our_speed(log: Path, settings: a2dcdr.Settings, scratch: Path) -> float:
     """Includes reading, shuffling and laying out the batches, unlike the peer's figure."""
-    plan = make_plan(sources(log), Root(scratch), settings, Options(), scratch)
-    timelines = plan.timelines(list(plan.read()))["train"]
+    plan = make_plan(log, Root(scratch), settings, Options(), scratch)
+    timelines = next(shards(plan))["train"]
     training = Training(plan, [keyed(plan.description.events, timelines)], scratch)
     steps = (step for epoch in itertools.count() for step in training.steps(epoch, plan.eval_since))
     for step in itertools.islice(steps, _WARM_UP_STEPS):

@@ -2,70 +2,71 @@
 
 import logging
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import a2dcdr
-from a2dcdr.cli.arguments import (
-    Config,
-    ContextFeatures,
-    ItemFeatures,
-    Json,
-    Logs,
-    Overrides,
-    RootOption,
-    pairs,
-)
-from a2dcdr.cli.operations import StoreOption
+from a2dcdr.cli.arguments import Json
+from a2dcdr.cli.job import Job, taking_a_job
 from a2dcdr.cli.output import print_json, print_metrics
+from a2dcdr.errors import UserError
+
+if TYPE_CHECKING:
+    from a2dcdr.steps.publishing import Outcome
 
 logger = logging.getLogger(__name__)
 
 NOT_PUBLISHED = 3
+NOTHING_NEW = 4
 
 
-def train(
-    context: typer.Context,
-    root: RootOption,
-    logs: Logs = [],  # noqa: B006
-    config: Config = None,
-    item_features: ItemFeatures = None,
-    context_features: ContextFeatures = None,
-    eval_since: Annotated[
-        str | None,
-        typer.Option(metavar="DATE", help="Hold out events from then on. Default: the last tenth."),
+@taking_a_job
+def run(
+    job: Job,
+    component: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run only this component, for a scheduler.")
     ] = None,
-    seed: int | None = None,
-    store: StoreOption = None,
-    no_switch: Annotated[
-        bool, typer.Option("--no-switch", help="Publish, but leave the switch to promote.")
-    ] = False,
-    retry: Annotated[
-        bool, typer.Option("--retry", help="Also take events that were set aside.")
-    ] = False,
-    afresh: Annotated[
-        bool, typer.Option("--afresh", help="Train a new model on all the logs' events.")
-    ] = False,
-    overrides: Overrides = None,
+    run_id: Annotated[
+        str, typer.Option(metavar="ID", help="The scheduler's run that the component is part of.")
+    ] = "manual",
     as_json: Json = False,
 ) -> None:
-    from a2dcdr.data_tools.logs import sources
+    """Train, evaluate and publish a model, as a TFX pipeline."""
+    if component is None:
+        _check_logs(job)
+        options = {"store": job.store, "beam_args": job.beam_args, **dict(job.options)}
+        _tell(a2dcdr.run(job.logs, job.root, job.settings, **options), job, as_json)
+        return
+    from a2dcdr.tfx_pipeline.local import attempting
 
-    flags = {
-        "item_features": item_features,
-        "context_features": context_features,
-        "eval_since": eval_since,
-        "seed": seed,
-    }
-    given = {name: value for name, value in flags.items() if value is not None}
-    settings = a2dcdr.Settings.load(config, pairs(overrides) | given)
-    # A typing slip should not have to wait for TensorFlow to load.
-    paths = [] if retry and not logs else sources(logs)
-    start = a2dcdr.run if context.info_name == "run" else a2dcdr.fit
-    outcome = start(
-        paths, root, settings, store=store, switch=not no_switch, retry=retry, afresh=afresh
-    )
+    with attempting(job.pipeline(), job.root, job.store, run_id) as attempt:
+        outcome = attempt.launch(component)
+    if outcome:
+        _tell(outcome, job, as_json)
+        if outcome.version is None:
+            raise typer.Exit(NOTHING_NEW)
+
+
+@taking_a_job
+def fit(job: Job, as_json: Json = False) -> None:
+    """Do what run does in one process, without TFX."""
+    if job.beam_args:
+        raise UserError("fit does not use Beam. Give --beam-arg to run.")
+    _check_logs(job)
+    outcome = a2dcdr.fit(job.logs, job.root, job.settings, store=job.store, **dict(job.options))
+    _tell(outcome, job, as_json)
+
+
+def _check_logs(job: Job) -> None:
+    """A typing slip should not have to wait for TensorFlow to load."""
+    from a2dcdr.data_tools.sources import sources
+
+    if job.logs or not job.options.retry:
+        sources(job.logs)
+
+
+def _tell(outcome: "Outcome", job: Job, as_json: bool) -> None:
     if as_json:
         print_json(asdict(outcome))
     elif outcome.metrics:
@@ -74,7 +75,7 @@ def train(
         logger.info("Report: %s", outcome.report)
     reason = outcome.gate["reason"]
     if outcome.version is not None:
-        logger.info("Published version %d in %s: %s.", outcome.version, root, reason)
+        logger.info("Published version %d in %s: %s.", outcome.version, job.root, reason)
     elif outcome.gate["outcome"] == "nothing_new":
         logger.info("Nothing to do: %s.", reason)
     else:

@@ -67,3 +67,11 @@ class Settings(LogSettings):
     training: TrainingSettings = TrainingSettings()
     gate: GateSettings = GateSettings()
     retention: RetentionSettings = RetentionSettings()
+
+
+class Options(Section):
+    """How one run treats the root. Unlike settings, they are not part of the model."""
+
+    switch: bool = True
+    retry: bool = False
+    afresh: bool = False

@@ -39,6 +39,10 @@ def split(history: bytes, features: int) -> list[Event]:
     return list(zip(*[values] * (len(COLUMNS) + features), strict=False))
 
 
+def length(history: bytes, features: int) -> int:
+    return (history.count(_JOINT) + 1) // (len(COLUMNS) + features)
+
+
 def with_recorded(logged: list[Event], recorded: list[Event]) -> list[Event]:
     """Leaves out each recorded event that the log has too, though its clock may differ a little."""
     if not recorded:
@@ -86,10 +90,10 @@ def from_timelines(timelines: pa.RecordBatch, features: Sequence[str]) -> Iterat
     return map(Stored, *(part.to_numpy(zero_copy_only=False).tolist() for part in parts))
 
 
-def to_events(histories: Sequence[bytes], features: Sequence[str]) -> tuple[pa.Table, pa.Array]:
+def to_events(histories: pa.Array, features: Sequence[str]) -> tuple[pa.Table, pa.Array]:
     """The events of histories that are not empty, and which history each came from."""
     names = [*COLUMNS, *features]
-    lists = pc.split_pattern(pa.array(histories, pa.large_binary()), _JOINT)
+    lists = pc.split_pattern(histories, _JOINT)
     values = lists.flatten()
     firsts = np.arange(0, len(values), len(names))
     columns = {name: values.take(firsts + i).cast(pa.string()) for i, name in enumerate(names)}

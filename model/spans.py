@@ -1,6 +1,7 @@
 """A span: one run's events as the root keeps them, with the fingerprints of the new ones."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import duckdb
 import numpy as np
@@ -17,6 +18,7 @@ from a2dcdr.errors import StoreError
 from a2dcdr.model.features import fingerprint
 
 _BATCH_ROWS = 250_000
+_BATCH_USERS = 20_000
 
 
 def fingerprints(events: pa.Table) -> Array:
@@ -68,17 +70,39 @@ class SpanWriter:
 
 def read_span(files: SpanFiles, where: str = "true") -> Iterator[pa.Table]:
     """Event tables, as a log's are. `user_hash` is DuckDB's own, so it is not stored."""
+    with _opened(files) as events:
+        hashed = events.filter(where).project("*, hash(user_id) AS user_hash")
+        for batch in hashed.to_arrow_reader(_BATCH_ROWS):
+            yield pa.Table.from_batches([batch])
+
+
+def read_users(files: SpanFiles) -> Iterator[pa.Array]:
+    """Each user's id once. They are in order, which is the quickest way to look them up."""
+    with _opened(files) as events:
+        users = events.project("user_id").distinct().order("user_id")
+        yield from (batch["user_id"] for batch in users.to_arrow_reader(_BATCH_USERS))
+
+
+def with_user_hash(table: pa.Table) -> pa.Table:
+    with _database() as database:
+        # DuckDB reads Arrow tables only from a newer pyarrow than TFX 1.16 allows.
+        database.register("users", {"user_id": table["user_id"].to_numpy()})
+        hashes = database.sql("SELECT hash(user_id::VARCHAR) AS hash FROM users").fetchnumpy()
+    return table.append_column("user_hash", pa.array(hashes["hash"]))
+
+
+@contextmanager
+def _opened(files: SpanFiles) -> Iterator[duckdb.DuckDBPyRelation]:
     try:
-        with duckdb.connect() as database, files.events.open("rb") as file:
-            database.execute("SET enable_progress_bar = false")
+        with _database() as database, files.events.open("rb") as file:
             # DuckDB would take the file's own path for a pattern.
-            events = database.read_parquet(f"/dev/fd/{file.fileno()}").filter(where)
-            for batch in events.project("*, hash(user_id) AS user_hash").to_arrow_reader(
-                _BATCH_ROWS
-            ):
-                yield pa.Table.from_batches([batch])
+            yield database.read_parquet(f"/dev/fd/{file.fileno()}")
     except (duckdb.Error, OSError):
         raise StoreError(f"{files.events} is missing or damaged.") from None
+
+
+def _database() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect().execute("SET enable_progress_bar = false")
 
 
 def read_marks(files: SpanFiles) -> Array:

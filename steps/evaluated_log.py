@@ -10,7 +10,7 @@ from pyarrow import feather
 from a2dcdr.data_tools.logs import BadRows, LogFormat, read_events, sources
 from a2dcdr.data_tools.ragged import begins_run
 from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema, Feature
-from a2dcdr.data_tools.shards import regroup
+from a2dcdr.data_tools.shards import by_shard, regroup
 from a2dcdr.data_tools.timelines import cut, in_order
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import LogSettings
@@ -82,7 +82,8 @@ def shards_of_timelines(
         feather.write_feather(table, paths[-1])
         events += len(table)
     count = events // _EVENTS_PER_SHARD + 1
-    shards = regroup(map(_taken_from_disk, paths), count, scratch)
+    pieces = (piece for path in paths for piece in by_shard(_taken_from_disk(path), count))
+    shards = (shard for _, shard in regroup(pieces, scratch))
     features = [feature.name for feature in schema.features]
     for shard in track(((shard, sum(map(len, shard))) for shard in shards), "Scoring", events):
         timelines = cut(in_order(shard, features), schema.domain_names, history_limit, since)

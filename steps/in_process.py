@@ -2,9 +2,11 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from itertools import chain, starmap
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyarrow import feather
 
 from a2dcdr.data_tools.schema import EventSchema
@@ -14,11 +16,10 @@ from a2dcdr.data_tools.timelines import flatten
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.features import timeline_features
-from a2dcdr.settings import Settings
-from a2dcdr.steps.judgement import judgement
-from a2dcdr.steps.plan import Options, Plan
-from a2dcdr.steps.planning import make_plan
-from a2dcdr.steps.publishing import Outcome, conduct, publish
+from a2dcdr.settings import Options, Settings
+from a2dcdr.steps.judgement import judgement, scorers
+from a2dcdr.steps.plan import Plan
+from a2dcdr.steps.publishing import Outcome, begin, holding, publish
 from a2dcdr.steps.training import train
 
 
@@ -41,20 +42,15 @@ def fit(
         afresh: Trains a new model on all the logs' events, instead of continuing the serving one.
     """
     options = Options(switch=switch, retry=retry, afresh=afresh)
-    paths = options.sources(logs)
-
-    def steps(opened: Root) -> Outcome:
-        with tempfile.TemporaryDirectory() as scratch:
-            plan = make_plan(paths, opened, settings or Settings(), options, Path(scratch))
-            return _carry_out(plan, store)
-
-    return conduct(root, store, steps)
+    with holding(root) as opened, tempfile.TemporaryDirectory() as scratch:
+        plan = begin(logs, opened, settings or Settings(), options, store, Path(scratch))
+        return plan if isinstance(plan, Outcome) else _carry_out(plan, store)
 
 
 def _carry_out(plan: Plan, store: str | None) -> Outcome:
     scratch = plan.folder
-    for number, shard in enumerate(regroup(plan.read(), plan.shards, scratch)):
-        for split, timelines in plan.timelines(shard).items():
+    for number, splits in enumerate(shards(plan)):
+        for split, timelines in splits.items():
             table = pa.table([*timelines], timelines.schema.names)
             feather.write_feather(table, scratch / f"{split}-{number:06}")
 
@@ -64,8 +60,19 @@ def _carry_out(plan: Plan, store: str | None) -> Outcome:
 
     model = Root(plan.root).unpublished(scratch)
     train(plan, (keyed(plan.description.events, timelines) for timelines in stored("train")), model)
-    judged, _ = judgement(lambda: stored("eval"), model, plan)
+    models = scorers(model, plan)
+    scored = ([scorer.score(timelines) for scorer in models] for timelines in stored("eval"))
+    judged = judgement(stored("eval"), scored, model, plan)
     return publish(plan, model, judged, stored("latest"), store)
+
+
+def shards(plan: Plan) -> Iterator[dict[str, pa.RecordBatch]]:
+    """What ExampleGen does: each shard's timelines, by split."""
+    files = map(pq.ParquetFile, plan.inputs)
+    groups = (file.read_row_group(n) for file in files for n in range(file.num_row_groups))
+    return starmap(
+        plan.timelines, regroup(chain.from_iterable(map(plan.divide, groups)), plan.folder)
+    )
 
 
 def keyed(schema: EventSchema, timelines: pa.RecordBatch) -> KeyedTimelines:

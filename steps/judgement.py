@@ -1,6 +1,6 @@
 """The evaluation step: score the held-out events with the new model and the serving one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -20,15 +20,24 @@ from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.reporting import write_run_report
 
 
+def scorers(candidate: VersionFiles, plan: Plan) -> list[VersionScorer]:
+    """Of the new model, and of the serving one if there is one."""
+    new = Version(candidate)
+    serving = [Version(Root(plan.root).version(plan.serving))] if plan.serving else []
+    return [VersionScorer(version, new.items) for version in (new, *serving)]
+
+
 def judgement(
-    held_out: Callable[[], Iterable[pa.RecordBatch]], candidate: VersionFiles, plan: Plan
-) -> tuple[dict[str, Any], pa.Table]:
-    """Gives the `gate`'s verdict, `metrics` and `report`, and the new model's predictions."""
+    held_out: Iterable[pa.RecordBatch],
+    scored: Iterable[Sequence[pa.Table]],
+    candidate: VersionFiles,
+    plan: Plan,
+) -> dict[str, Any]:
+    """Gives the `gate`'s verdict, `metrics` and `report`.
+
+    `scored` has, for each piece of the held-out timelines, the predictions of each of `scorers`.
+    """
     new, root = Version(candidate), Root(plan.root)
-    scorers = [VersionScorer(new)]
-    if plan.serving:
-        scorers.append(VersionScorer(Version(root.version(plan.serving)), new.items))
-    scored = [[scorer.score(timelines) for scorer in scorers] for timelines in held_out()]
     ours, *theirs = map(pa.concat_tables, zip(*scored, strict=True))
     fair, rival = np.ones(len(ours), bool), None
     if plan.serving:
@@ -48,5 +57,6 @@ def judgement(
     if verdict.publish and not own.all() and (second := verdict_on(own)).outcome == "refused":
         verdict = second
     page = root.report(plan.span)
-    write_run_report(page, held_out(), new, ours, asdict(verdict), rival if fair.any() else None)
-    return {"gate": asdict(verdict), "metrics": report(ours), "report": str(page)}, ours
+    write_run_report(page, held_out, new, ours, asdict(verdict), rival if fair.any() else None)
+    location = f"{root.location}/{page.relative_to(root.path)}"
+    return {"gate": asdict(verdict), "metrics": report(ours), "report": location}

@@ -5,31 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from a2dcdr.data_tools.logs import Source
-from a2dcdr.data_tools.sources import Log, sources
+from a2dcdr.data_tools.shards import NEVER, Shard, Sharding
 from a2dcdr.data_tools.timelines import cut, in_order, latest
-from a2dcdr.embedding_store import histories
 from a2dcdr.embedding_store.ledger import Ledger
-from a2dcdr.embedding_store.root import Root, SpanFiles
+from a2dcdr.embedding_store.root import SpanFiles
 from a2dcdr.model.description import ModelDescription
-from a2dcdr.model.spans import fingerprints, read_span
+from a2dcdr.model.spans import with_user_hash
+from a2dcdr.settings import Options
+from a2dcdr.steps.earlier_events import earlier_events
 from a2dcdr.times import DAY
 
-EVENTS_PER_SHARD = 500_000
-
-
-class Options(BaseModel, frozen=True):
-    """How one run treats the root. Unlike settings, they are not part of the model."""
-
-    switch: bool = True
-    retry: bool = False
-    afresh: bool = False
-
-    def sources(self, logs: Log | Sequence[Log]) -> list[Source]:
-        return [] if self.retry and not logs else sources(logs)
+HISTORIES_FILE = "histories.parquet"
 
 
 class Plan(BaseModel, frozen=True):
@@ -44,6 +32,7 @@ class Plan(BaseModel, frozen=True):
     span: int
     absorbed: tuple[int, ...]
     ledger: Ledger  # of the version to come
+    sharding: Sharding
     events: int
     new_events: int
     validation_since: int
@@ -57,10 +46,6 @@ class Plan(BaseModel, frozen=True):
         return [feature.name for feature in self.description.events.features]
 
     @property
-    def shards(self) -> int:
-        return -(-self.events // EVENTS_PER_SHARD)
-
-    @property
     def span_files(self) -> SpanFiles:
         return SpanFiles(self.folder / "span")
 
@@ -72,43 +57,43 @@ class Plan(BaseModel, frozen=True):
         """By the logs' clock, which one stray time in the future cannot move."""
         return self.ledger.eval_since - int(days * DAY)
 
-    def read(self) -> Iterator[pa.Table]:
-        for events in read_span(self.span_files):
-            plain = events.drop(["@carried", "@weight"])
-            weighted = self.description.settings.weighted
-            yield plain.append_column("weight", events["@weight"]) if weighted else plain
+    @property
+    def inputs(self) -> list[Path]:
+        """Parquet files, any of whose row groups `divide` takes."""
+        return [self.span_files.events, self.folder / HISTORIES_FILE]
 
-    def timelines(self, shard: Sequence[pa.Table]) -> dict[str, pa.RecordBatch]:
+    def divide(self, rows: pa.Table) -> Iterator[tuple[Shard, pa.Table]]:
+        if "@weight" in rows.column_names:
+            weights, rows = rows["@weight"], rows.drop(["@carried", "@weight"])
+            if self.description.settings.weighted:
+                rows = rows.append_column("weight", weights)
+        limit = self.description.settings.model.history_limit
+        return self.sharding.divide(with_user_hash(rows), limit, self.eval_since)
+
+    def timelines(self, shard: Shard, pieces: Sequence[pa.Table]) -> dict[str, pa.RecordBatch]:
         """A shard's timelines: to train on, to evaluate, and each user's latest, to store."""
-        own = pa.concat_tables(shard).combine_chunks()
-        pieces = [own.append_column("@own", pa.array(np.ones(len(own), bool)))]
-        if self.serving:
-            pieces.append(self._earlier_events(pieces[0]))
-        events = in_order(pieces, self.features)
+        logged = [piece for piece in pieces if "timestamp" in piece.column_names]
+        stored = [piece for piece in pieces if "timestamp" not in piece.column_names]
+        if not logged:
+            return {}
+        own = pa.concat_tables(logged).combine_chunks()
+        parts = [_marked(own, True)]
+        parts += (_marked(earlier_events(piece, own, self.features), False) for piece in stored)
+        events = in_order(parts, self.features)
         events, scorable = events.drop(["@own"]), events["@own"].to_numpy()
         domains = self.description.events.domain_names
         limit = self.description.settings.model.history_limit
-        return {
-            "train": cut(events, domains, limit, until=self.eval_since, scorable=scorable),
-            "eval": cut(events, domains, limit, since=self.eval_since, scorable=scorable),
-            "latest": latest(events, domains, limit, self.eval_since),
+        periods = {
+            "train": (shard.since, min(shard.until, self.eval_since)),
+            "eval": (max(shard.since, self.eval_since), shard.until),
         }
+        splits = {
+            name: cut(events, domains, limit, *times, scorable) for name, times in periods.items()
+        }
+        if shard.until == NEVER:
+            splits["latest"] = latest(events, domains, limit, self.eval_since)
+        return splits
 
-    def _earlier_events(self, own: pa.Table) -> pa.Table:
-        """The stored histories of these events' users, without the events themselves."""
-        users, logged = own.group_by(["user_id", "user_hash"]).aggregate([]), Root(self.root)
-        stored = list(map(logged.histories.read, users["user_id"].cast(pa.binary()).to_numpy()))
-        logged.histories.close()
-        events, owner = histories.to_events(list(filter(None, stored)), self.features)
-        users = users.filter(pa.array(map(bool, stored), pa.bool_())).take(owner)
-        for name in users.column_names:
-            events = events.append_column(name, users[name])
-        events = events.append_column("@own", pa.array(np.zeros(len(events), bool)))
-        if self.description.settings.weighted:
-            events = events.append_column("weight", pa.array(np.ones(len(events), np.float32)))
-        events = events.select(own.column_names).cast(own.schema)
-        # Few events overlap in time, and only those can be in both.
-        late = pc.greater_equal(events["timestamp"], pc.min(own["timestamp"])).to_numpy()
-        early = pc.less_equal(own["timestamp"], pc.max(events["timestamp"]))
-        late[late] = np.isin(fingerprints(events.filter(late)), fingerprints(own.filter(early)))
-        return events.filter(~late)
+
+def _marked(events: pa.Table, own: bool) -> pa.Table:
+    return events.append_column("@own", pa.array(np.full(len(events), own)))

@@ -16,11 +16,12 @@ from a2dcdr.data_tools.leaks import check_leaks
 from a2dcdr.data_tools.logs import (
     BadRows,
     LogFormat,
-    Source,
     read_catalogues,
     read_events,
 )
 from a2dcdr.data_tools.schema import EventSchema
+from a2dcdr.data_tools.shards import Sharding
+from a2dcdr.data_tools.sources import Log, sources
 from a2dcdr.data_tools.survey import Survey, survey
 from a2dcdr.embedding_store.ledger import Ledger, Period
 from a2dcdr.embedding_store.manifest import Span
@@ -29,15 +30,17 @@ from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.spans import read_span
 from a2dcdr.progress import track
-from a2dcdr.settings import Settings
+from a2dcdr.settings import Options, Settings
 from a2dcdr.steps import continuity
+from a2dcdr.steps.earlier_events import save_histories
 from a2dcdr.steps.first_schema import check_feature_names, held_out_since, infer_schema
 from a2dcdr.steps.intake import Intake
-from a2dcdr.steps.plan import Options, Plan
+from a2dcdr.steps.plan import HISTORIES_FILE, Plan
 from a2dcdr.times import to_iso
 
 logger = logging.getLogger(__name__)
 
+EVENTS_PER_SHARD = 500_000
 _VALIDATION_SHARE = 0.1
 _CALIBRATION_EVENTS = 50_000
 
@@ -51,21 +54,20 @@ class NothingToTrain(Exception):
 
 
 def make_plan(
-    logs: Sequence[Source], root: Root, settings: Settings, options: Options, folder: Path
+    logs: Log | Sequence[Log], root: Root, settings: Settings, options: Options, folder: Path
 ) -> Plan:
     """Checks every row of the logs, and writes the span and its catalogue into `folder`."""
+    files = [] if options.retry and not logs else sources(logs)
     check_feature_names(settings)
     manifest, old, ledger = root.manifest(), None, None
     warm_start = None if options.afresh else manifest.serving
     if manifest.versions:
-        files = root.version(manifest.serving or manifest.available[-1])
-        old, ledger = (
-            ModelDescription.read(files.description),
-            Ledger.of(files) if warm_start else None,
-        )
+        version = root.version(manifest.serving or manifest.available[-1])
+        old = ModelDescription.read(version.description)
+        ledger = Ledger.of(version) if warm_start else None
         continuity.check_settings(old, settings, root, warm_start is None)
 
-    number, intake = manifest.last_span + 1, Intake(logs, root, ledger, settings)
+    number, intake = manifest.last_span + 1, Intake(files, root, ledger, settings)
     schema = old.events if old else infer_schema(intake.unread, settings)
     span, log_format = SpanFiles(folder / "span"), LogFormat.of(settings, schema)
     bad_rows = BadRows(root.report(number, "-bad-rows.csv"))
@@ -115,6 +117,7 @@ def make_plan(
         time_of_day=found.covers_the_clock() or bool(inherited and inherited.time_of_day),
         row_type=inherited.row_type if inherited else "float16",
     )
+    earlier = save_histories(root, span, len(schema.features), folder / HISTORIES_FILE)
     return Plan(
         description=description,
         options=options,
@@ -125,6 +128,7 @@ def make_plan(
         span=number,
         absorbed=tuple(intake.absorbed),
         ledger=ledger,
+        sharding=Sharding.of(found.sample, found.events, earlier, EVENTS_PER_SHARD),
         events=found.events,
         new_events=intake.new,
         validation_since=found.newest(share, until=since),

@@ -1,7 +1,8 @@
 """The last step: publish a model that the gate let through, or keep its events for later."""
 
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from itertools import chain
@@ -10,16 +11,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from a2dcdr.embedding_store.address import without_password
+from a2dcdr.data_tools.sources import Log
 from a2dcdr.embedding_store.histories import from_timelines
 from a2dcdr.embedding_store.manifest import Entry
-from a2dcdr.embedding_store.publisher import Publisher, publishing
+from a2dcdr.embedding_store.publisher import publishing
 from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.errors import UserError
 from a2dcdr.model.upgrade import upgraded
+from a2dcdr.settings import Options, Settings
 from a2dcdr.steps.plan import Plan
-from a2dcdr.steps.planning import NothingToTrain
+from a2dcdr.steps.planning import NothingToTrain, make_plan
 from a2dcdr.times import to_iso
+
+_held: ContextVar[Root | None] = ContextVar("held", default=None)
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,36 @@ class Outcome:
     report: str | None = None
 
 
-def conduct(path: str | Path, store: str | None, steps: Callable[[Root], Outcome]) -> Outcome:
-    """Runs a run's steps under the root's lock, on a root and a store that are in order."""
-    if store:
-        without_password(store)
-    root = upgraded(path)
+@contextmanager
+def holding(location: str | Path) -> Iterator[Root]:
+    """Locks a root, in today's format, unless the run that this step is part of already has."""
+    if (root := _held.get()) and root.location == Root(location).location:
+        yield root
+        return
+    root = upgraded(location)
     with root.lock():
-        with publishing(root, store):
-            pass
+        token = _held.set(root)
         try:
-            return steps(root)
-        except NothingToTrain as stop:
-            return Outcome(None, stop.gate)
+            yield root
+        finally:
+            _held.reset(token)
+
+
+def begin(
+    logs: Log | Sequence[Log],
+    root: Root,
+    settings: Settings,
+    options: Options,
+    store: str | None,
+    folder: Path,
+) -> Plan | Outcome:
+    """Puts the root and the store in order, and plans a run, unless there is nothing to train."""
+    with publishing(root, store):
+        pass
+    try:
+        return make_plan(logs, root, settings, options, folder)
+    except NothingToTrain as stop:
+        return Outcome(None, stop.gate)
 
 
 def publish(
@@ -53,8 +75,8 @@ def publish(
     latest: Iterable[pa.RecordBatch],
     store: str | None,
 ) -> Outcome:
-    """Takes the timelines of the `latest` split. The caller holds the root's lock."""
-    root, retention, gate = Root(plan.root), plan.description.settings.retention, judged["gate"]
+    """Takes the timelines of the `latest` split."""
+    retention, gate = plan.description.settings.retention, judged["gate"]
     period = plan.ledger.periods[-1]
     entry = Entry(
         version=0,
@@ -67,10 +89,13 @@ def publish(
         gate=gate,
         metrics=judged["metrics"],
     )
-    with closing(Publisher(root, store)) as publisher:
+    with holding(plan.root) as root, publishing(root, store) as publisher:
         manifest = publisher.manifest
+        for number in manifest.available[-1:]:  # A scheduler may repeat a step that had ended.
+            if manifest.last_span == plan.span and root.version(number).stamp == model.stamp:
+                return Outcome(number, **judged)
         if (manifest.serving, manifest.last_span + 1) != (plan.serving, plan.span):
-            raise UserError(f"{root.path} has changed since this run began. Run it again.")
+            raise UserError(f"{plan.root} has changed since this run began. Run it again.")
         # Without an earlier model there is nothing for a bad day to spoil.
         if not gate["publish"] and not plan.warm_start:
             return Outcome(None, **judged)

@@ -2,33 +2,37 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import apache_beam as beam
 import pyarrow as pa
+import pyarrow.parquet as pq
 import tensorflow_data_validation as tfdv
+from apache_beam.io.filesystems import FileSystems
+from pydantic import TypeAdapter
 from tfx.components.statistics_gen import stats_artifact_utils
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
     OutputArtifact,
+    OutputDict,
     Parameter,
 )
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, ExampleStatistics, Schema
 
-from a2dcdr.data_tools.logs import Source
-from a2dcdr.data_tools.shards import by_shard
-from a2dcdr.embedding_store.root import Root
+from a2dcdr.data_tools.shards import Shard
+from a2dcdr.data_tools.sources import Source
 from a2dcdr.errors import UserError
-from a2dcdr.settings import Settings
-from a2dcdr.steps.plan import Options, Plan
-from a2dcdr.steps.planning import make_plan
-from a2dcdr.tfx_pipeline.artifacts import PLAN_FILE, RunPlan, read_plan
-from a2dcdr.tfx_pipeline.records import SPLITS, timeline_schema, to_records
+from a2dcdr.object_store import delivering
+from a2dcdr.settings import Options, Settings
+from a2dcdr.steps.plan import Plan
+from a2dcdr.steps.publishing import Outcome, begin, holding
+from a2dcdr.tfx_pipeline.artifacts import PLAN_FILE, RunPlan, read_plan, write_outcome
+from a2dcdr.tfx_pipeline.records import SPLITS, timeline_schema, write_records
 
 CHECKED_SPLITS = ("train", "eval")
+LOGS = TypeAdapter(list[str | Source])
 
 
 @component
@@ -37,12 +41,19 @@ def Survey(
     root: Parameter[str],
     settings: Parameter[str],
     options: Parameter[str],
+    store: Parameter[str],
     plan: OutputArtifact[RunPlan],
-) -> None:
-    paths, folder = [Source(**log) for log in json.loads(logs)], Path(plan.uri)
+) -> OutputDict(custom_config=str):  # type: ignore[valid-type]
+    """`custom_config` tells TFX's own components where the plan is."""
     chosen = Settings.model_validate_json(settings), Options.model_validate_json(options)
-    made = make_plan(paths, Root(root), *chosen, folder)
-    (folder / PLAN_FILE).write_text(made.model_dump_json(indent=2), encoding="utf-8")
+    with holding(root) as opened, delivering(plan.uri) as folder:
+        made = begin(LOGS.validate_json(logs), opened, *chosen, store or None, folder)
+        if isinstance(made, Outcome):
+            write_outcome(made, folder)
+        else:
+            (folder / PLAN_FILE).write_text(made.model_dump_json(indent=2), encoding="utf-8")
+    plan.set_int_custom_property("planned", int(isinstance(made, Plan)))
+    return {"custom_config": json.dumps({"plan": plan.uri})}
 
 
 @component(use_beam=True)
@@ -54,25 +65,38 @@ def ExampleGen(
     made = read_plan(plan.uri)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
     examples.span = made.span
+    folders = {split: artifact_utils.get_split_uri([examples], split) for split in SPLITS}
     with beam_pipeline as pipeline:
-        timelines = (
+        _ = (
             pipeline
-            | beam.Create([made])
-            | "Read" >> beam.FlatMap(Plan.read)
-            | "Shard" >> beam.FlatMap(by_shard, made.shards)
+            | beam.Create([f"{plan.uri}/{path.relative_to(made.folder)}" for path in made.inputs])
+            | "List" >> beam.FlatMap(_row_groups)
+            | beam.Reshuffle()
+            | "Divide" >> beam.FlatMap(_divide, made)
             | beam.GroupByKey()
-            | beam.Values()
-            | "Cut" >> beam.FlatMap(_records, made).with_outputs(*SPLITS)
+            | "Cut" >> beam.Map(_cut, made, folders)
         )
-        for split in SPLITS:
-            prefix = f"{artifact_utils.get_split_uri([examples], split)}/timelines"
-            _ = timelines[split] | split >> beam.io.WriteToTFRecord(prefix, file_name_suffix=".gz")
 
 
-def _records(shard: Iterable[pa.Table], plan: Plan) -> Iterator[beam.pvalue.TaggedOutput]:
-    for split, timelines in plan.timelines(list(shard)).items():
-        for record in to_records(timelines):
-            yield beam.pvalue.TaggedOutput(split, record)
+def _row_groups(uri: str) -> list[tuple[str, int]]:
+    with FileSystems.open(uri) as file:
+        return [(uri, number) for number in range(pq.ParquetFile(file).num_row_groups)]
+
+
+def _divide(place: tuple[str, int], plan: Plan) -> Iterator[tuple[str, pa.Table]]:
+    uri, row_group = place
+    with FileSystems.open(uri) as file:
+        for shard, piece in plan.divide(pq.ParquetFile(file).read_row_group(row_group)):
+            yield "-".join(f"{part:06}" for part in shard), piece
+
+
+def _cut(group: tuple[str, Iterable[pa.Table]], plan: Plan, folders: dict[str, str]) -> None:
+    """A shard's files are named after it, so a worker that repeats it changes nothing."""
+    name, pieces = group
+    shard = Shard(*map(int, name.split("-")))
+    for split, timelines in plan.timelines(shard, list(pieces)).items():
+        with delivering(folders[split]) as folder:
+            write_records(timelines, folder / f"timelines-{name}.gz")
 
 
 @component

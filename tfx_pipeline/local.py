@@ -1,27 +1,18 @@
-"""`run`: the pipeline on this machine."""
+"""`run`: the pipeline, or one component of it, on this machine."""
 
-import json
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import absl.logging
-from tfx.orchestration.local.local_dag_runner import LocalDagRunner
-from tfx.orchestration.metadata import Metadata
-from tfx.types.standard_artifacts import PushedModel
+from tfx.orchestration.pipeline import Pipeline
 
 from a2dcdr.data_tools.sources import Log
 from a2dcdr.embedding_store.address import PASSWORD_VARIABLE, without_password
-from a2dcdr.embedding_store.root import Root
-from a2dcdr.settings import Settings
-from a2dcdr.steps.plan import Options
-from a2dcdr.steps.publishing import Outcome, conduct
-from a2dcdr.tfx_pipeline.artifacts import OUTCOME_FILE
+from a2dcdr.settings import Options, Settings
+from a2dcdr.steps.publishing import Outcome, holding
+from a2dcdr.tfx_pipeline.attempt import Attempt
 from a2dcdr.tfx_pipeline.pipeline import create_pipeline
-
-logger = logging.getLogger(__name__)
 
 
 def run(
@@ -33,50 +24,29 @@ def run(
     switch: bool = True,
     retry: bool = False,
     afresh: bool = False,
+    beam_args: Sequence[str] = (),
 ) -> Outcome:
-    """Does what `fit` does as a TFX pipeline, with artifacts and metadata in `root/pipeline`."""
+    """Does what `fit` does as a TFX pipeline, with artifacts and metadata in `root/pipeline`.
+
+    Args:
+        beam_args: Beam's own arguments, such as `--runner=FlinkRunner`.
+    """
     options = Options(switch=switch, retry=retry, afresh=afresh)
-    pipeline = create_pipeline(
-        options.sources(logs), Path(root), settings or Settings(), options, store
-    )
-
-    def steps(opened: Root) -> Outcome:
-        opened.discard_artifacts()
-        with _announcing_components(), _lending_password(store):
-            LocalDagRunner().run(pipeline)
-        with Metadata(pipeline.metadata_connection_config) as metadata:
-            pushes = metadata.store.get_artifacts_by_type(PushedModel.TYPE_NAME)
-        newest = max(pushes, key=lambda artifact: artifact.id)
-        return Outcome(**json.loads(Path(newest.uri, OUTCOME_FILE).read_bytes()))
-
-    return conduct(root, store, steps)
+    listed = [logs] if isinstance(logs, Log) else logs
+    pipeline = create_pipeline(listed, root, settings or Settings(), options, store, beam_args)
+    with attempting(pipeline, root, store, "local") as attempt:
+        return next(filter(None, map(attempt.launch, attempt.components)))
 
 
 @contextmanager
-def _lending_password(store: str | None) -> Iterator[None]:
+def attempting(
+    pipeline: Pipeline, root: str | Path, store: str | None, run_id: str
+) -> Iterator[Attempt]:
+    """Holds the root, and lends the components a password that the store's URL has."""
     password, before = store and without_password(store)[1], os.environ.get(PASSWORD_VARIABLE, "")
     os.environ[PASSWORD_VARIABLE] = password or before
     try:
-        yield
+        with holding(root) as opened:
+            yield Attempt(pipeline, opened, run_id)
     finally:
         os.environ[PASSWORD_VARIABLE] = before
-
-
-@contextmanager
-def _announcing_components() -> Iterator[None]:
-    """The runner has no callback, and tells of its progress only in TFX's own log."""
-    tfx_log, verbosity = absl.logging.get_absl_logger(), absl.logging.get_verbosity()
-    shown = tfx_log.getEffectiveLevel()
-
-    def announce(record: logging.LogRecord) -> bool:
-        if record.msg == "Component %s is running.":
-            logger.info(record.getMessage())
-        return record.levelno >= shown
-
-    absl.logging.set_verbosity(max(verbosity, absl.logging.INFO))
-    tfx_log.addFilter(announce)
-    try:
-        yield
-    finally:
-        tfx_log.removeFilter(announce)
-        absl.logging.set_verbosity(verbosity)

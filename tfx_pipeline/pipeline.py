@@ -1,23 +1,24 @@
 """The pipeline's definition, for any TFX runner."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfx.components import StatisticsGen, Trainer, Transform
-from tfx.orchestration.metadata import sqlite_metadata_connection_config
+from tfx.dsl.components.base.base_node import BaseNode
+from tfx.dsl.experimental.conditionals.conditional import Cond
 from tfx.orchestration.pipeline import Pipeline
 from tfx.proto import trainer_pb2, transform_pb2
 
-from a2dcdr.data_tools.logs import Source
+from a2dcdr.data_tools.sources import Log, Source
 from a2dcdr.embedding_store.address import without_password
+from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
-from a2dcdr.settings import Settings
-from a2dcdr.steps.plan import Options
-from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, ExampleGen, SchemaCheck, Survey
+from a2dcdr.settings import Options, Settings
+from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, LOGS, ExampleGen, SchemaCheck, Survey
 from a2dcdr.tfx_pipeline.records import SPLITS
 from a2dcdr.tfx_pipeline.release import Evaluator, Publisher
 
+# The user's come after these, and so replace them.
 _BEAM_ARGUMENTS = [
     # Beam's default runner would download Prism.
     "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
@@ -27,18 +28,37 @@ _BEAM_ARGUMENTS = [
 
 
 def create_pipeline(
-    logs: Sequence[Source], root: Path, settings: Settings, options: Options, store: str | None
+    logs: Sequence[Log],
+    root: str | Path,
+    settings: Settings,
+    options: Options,
+    store: str | None = None,
+    beam_args: Sequence[str] = (),
 ) -> Pipeline:
     """Parameters end up in ML Metadata, so a store's password must come from the environment."""
-    root = root.resolve()
-    if odd := set(str(root)) & set('"\\*?[]'):
+    place, address = Root(root), without_password(store)[0] if store else ""
+    if odd := set(place.location) & set("\\*?[]"):
         raise UserError(f"TFX cannot work in a folder with {min(odd)} in its path: {root}.")
     survey = Survey(
-        logs=json.dumps([log.model_dump(mode="json") for log in logs]),
-        root=str(root),
+        logs=LOGS.dump_json(
+            [log if isinstance(log, Source) else str(log) for log in logs]
+        ).decode(),
+        root=place.location,
         settings=settings.model_dump_json(),
         options=options.model_dump_json(),
+        store=address,
     )
+    with Cond(survey.outputs["plan"].future()[0].custom_property("planned") == 1):
+        later = _after_survey(survey, address)
+    return Pipeline(
+        pipeline_name="a2dcdr",
+        pipeline_root=place.artifacts,
+        components=[survey, *later],
+        beam_pipeline_args=[*_BEAM_ARGUMENTS, *beam_args],
+    )
+
+
+def _after_survey(survey: BaseNode, store: str) -> list[BaseNode]:
     plan = survey.outputs["plan"]
     example_gen = ExampleGen(plan=plan)
     examples = example_gen.outputs["examples"]
@@ -63,7 +83,7 @@ def create_pipeline(
     )
     # The plan's place is known only at run time, and the constructors take no placeholder.
     for stock in (transform, trainer):
-        stock.exec_properties["custom_config"] = '{"plan": "' + plan.future()[0].uri + '"}'
+        stock.exec_properties["custom_config"] = survey.outputs["custom_config"].future()[0].value
     model = trainer.outputs["model"]
     evaluator = Evaluator(plan=plan, examples=examples, model=model)
     publisher = Publisher(
@@ -71,23 +91,6 @@ def create_pipeline(
         examples=examples,
         model=model,
         blessing=evaluator.outputs["blessing"],
-        store=without_password(store)[0] if store else "",
+        store=store,
     )
-    return Pipeline(
-        pipeline_name="a2dcdr",
-        pipeline_root=str(root / "pipeline"),
-        metadata_connection_config=sqlite_metadata_connection_config(
-            str(root / "pipeline" / "metadata.sqlite")
-        ),
-        components=[
-            survey,
-            example_gen,
-            statistics_gen,
-            schema_check,
-            transform,
-            trainer,
-            evaluator,
-            publisher,
-        ],
-        beam_pipeline_args=_BEAM_ARGUMENTS,
-    )
+    return [example_gen, statistics_gen, schema_check, transform, trainer, evaluator, publisher]

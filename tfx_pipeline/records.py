@@ -1,6 +1,8 @@
 """Timelines as TFX holds them: `tf.Example` records, one for each timeline."""
 
+import uuid
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
 import tensorflow as tf
@@ -12,6 +14,7 @@ from a2dcdr.data_tools.schema import EventSchema
 
 SPLITS = ("train", "eval", "latest")
 _TIMELINES_PER_BATCH = 16_384
+_PACKING = tf.io.TFRecordOptions("GZIP", compression_level=1)
 
 
 def timeline_schema(events: EventSchema, weighted: bool) -> schema_pb2.Schema:
@@ -35,6 +38,15 @@ def to_records(lists: pa.RecordBatch) -> list[bytes]:
     """Takes columns of lists of strings, int64 or float32."""
     columns = [_recast(column, pa.string(), pa.large_binary()) for column in lists.columns]
     return RecordBatchToExamples(pa.RecordBatch.from_arrays(columns, lists.schema.names))
+
+
+def write_records(lists: pa.RecordBatch, path: Path) -> None:
+    """The file appears whole, even if two workers write it at once."""
+    draft = path.parent.with_name(f".{uuid.uuid4()}")
+    with tf.io.TFRecordWriter(str(draft), _PACKING) as writer:
+        for record in to_records(lists):
+            writer.write(record)
+    draft.replace(path)
 
 
 def read_records(pattern: str) -> Iterator[pa.RecordBatch]:

@@ -1,12 +1,11 @@
 """The components after the Trainer."""
 
 import json
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Iterator
 
 import apache_beam as beam
-import pyarrow as pa
-import tensorflow_model_analysis as tfma
+import tensorflow as tf
+from pyarrow import feather
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
@@ -14,6 +13,7 @@ from tfx.dsl.component.experimental.annotations import (
     Parameter,
 )
 from tfx.dsl.component.experimental.decorators import component
+from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import (
     Examples,
     Model,
@@ -21,19 +21,20 @@ from tfx.types.standard_artifacts import (
     ModelEvaluation,
     PushedModel,
 )
-from tfx_bsl.public import tfxio
 
-from a2dcdr.evaluation.report import Impressions
-from a2dcdr.steps.judgement import judgement
-from a2dcdr.steps.publishing import publish
+from a2dcdr.object_store import delivering, fetched
+from a2dcdr.steps.judgement import judgement, scorers
+from a2dcdr.steps.plan import Plan
+from a2dcdr.steps.publishing import holding, publish
+from a2dcdr.tfx_pipeline.analysis import Analyse, binned
 from a2dcdr.tfx_pipeline.artifacts import (
     JUDGEMENT_FILE,
-    OUTCOME_FILE,
     RunPlan,
     model_files,
     read_plan,
+    write_outcome,
 )
-from a2dcdr.tfx_pipeline.records import read_split, to_records
+from a2dcdr.tfx_pipeline.records import read_records, read_split
 
 
 @component(use_beam=True)
@@ -46,49 +47,45 @@ def Evaluator(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     """TFMA's AUC is binned and knows nothing of sampling noise, so the gate uses the exact one."""
-    made = read_plan(plan.uri)
-    judged, predictions = judgement(
-        lambda: read_split(examples, "eval"), model_files(made, model.uri), made
-    )
-    Path(blessing.uri, JUDGEMENT_FILE).write_text(json.dumps(judged, indent=2))
-    Path(blessing.uri, "BLESSED" if judged["gate"]["publish"] else "NOT_BLESSED").touch()
+    made, predictions = read_plan(plan.uri, files=True), f"{evaluation.uri}/predictions"
+    files = sorted(tf.io.gfile.glob(f"{artifact_utils.get_split_uri([examples], 'eval')}/*"))
+    with holding(made.root):
+        with beam_pipeline as pipeline:
+            _ = (
+                pipeline
+                | beam.Create(enumerate(files))
+                | beam.ParDo(_Score(made, model.uri, predictions))
+                | Analyse(evaluation.uri)
+            )
+        scored = (
+            list(map(feather.read_table, sorted(piece.iterdir())))
+            for piece in sorted(fetched(predictions).iterdir())
+        )
+        candidate = model_files(made, fetched(model.uri))
+        judged = judgement(read_split(examples, "eval"), scored, candidate, made)
+    with delivering(blessing.uri) as folder:
+        (folder / JUDGEMENT_FILE).write_text(json.dumps(judged, indent=2))
+        (folder / ("BLESSED" if judged["gate"]["publish"] else "NOT_BLESSED")).touch()
     blessing.set_int_custom_property("blessed", int(judged["gate"]["publish"]))
 
-    decoder = tfxio.TFExampleBeamRecord(
-        "inmem", raw_record_column_name=tfma.ARROW_INPUT_COLUMN, telemetry_descriptors=["a2dcdr"]
-    )
-    with beam_pipeline as pipeline:
-        _ = (
-            pipeline
-            | beam.Create(_records(predictions))
-            | decoder.BeamSource()
-            | tfma.ExtractEvaluateAndWriteResults(
-                eval_config=_eval_config(), output_path=evaluation.uri
-            )
-        )
 
+class _Score(beam.DoFn):
+    """Saves each model's predictions for a file of timelines, and gives TFMA the new model's."""
 
-def _records(predictions: pa.Table) -> list[bytes]:
-    event, label, ctr = Impressions.of(predictions)
-    weight = predictions["weight"].to_numpy()[event]
-    columns = [predictions["domain"].combine_chunks().take(event), label, ctr, weight]
-    offsets = pa.array(range(len(event) + 1), pa.int32())
-    lists = [pa.ListArray.from_arrays(offsets, column) for column in columns]
-    return to_records(pa.RecordBatch.from_arrays(lists, ["domain", "label", "ctr", "weight"]))
+    def __init__(self, plan: Plan, model: str, predictions: str) -> None:
+        self._plan, self._model, self._predictions = plan, model, predictions
 
+    def setup(self) -> None:
+        self._scorers = scorers(model_files(self._plan, fetched(self._model)), self._plan)
 
-def _eval_config() -> tfma.EvalConfig:
-    metrics = [
-        tfma.MetricConfig(class_name="AUC", config='{"num_thresholds": 1000}'),
-        tfma.MetricConfig(class_name="ExampleCount"),
-    ]
-    return tfma.EvalConfig(
-        model_specs=[
-            tfma.ModelSpec(label_key="label", prediction_key="ctr", example_weight_key="weight")
-        ],
-        metrics_specs=[tfma.MetricsSpec(metrics=metrics)],
-        slicing_specs=[tfma.SlicingSpec(), tfma.SlicingSpec(feature_keys=["domain"])],
-    )
+    def process(self, numbered: tuple[int, str]) -> Iterator[bytes]:
+        number, file = numbered
+        for piece, timelines in enumerate(read_records(file)):
+            tables = [scorer.score(timelines) for scorer in self._scorers]
+            with delivering(f"{self._predictions}/{number:06}-{piece:06}") as folder:
+                for model, table in enumerate(tables):
+                    feather.write_feather(table, folder / f"{model}.arrow")
+            yield from binned(tables[0])
 
 
 @component
@@ -101,10 +98,11 @@ def Publisher(
     pushed_model: OutputArtifact[PushedModel],
 ) -> None:
     """Stands in for Pusher, which copies in place, where TF Serving can see half a model."""
-    judged = json.loads(Path(blessing.uri, JUDGEMENT_FILE).read_bytes())
-    made, latest = read_plan(plan.uri), read_split(examples, "latest")
-    outcome = publish(made, model_files(made, model.uri), judged, latest, store or None)
-    Path(pushed_model.uri, OUTCOME_FILE).write_text(json.dumps(asdict(outcome), indent=2))
+    judged = json.loads(fetched(f"{blessing.uri}/{JUDGEMENT_FILE}").read_bytes())
+    made, latest = read_plan(plan.uri, files=True), read_split(examples, "latest")
+    outcome = publish(made, model_files(made, fetched(model.uri)), judged, latest, store or None)
+    with delivering(pushed_model.uri) as folder:
+        write_outcome(outcome, folder)
     pushed_model.set_int_custom_property("pushed", int(outcome.version is not None))
     if outcome.version is not None:
         pushed_model.set_string_custom_property("pushed_version", str(outcome.version))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from a2dcdr.data_tools import timelines
-from a2dcdr.data_tools.shards import regroup
+from a2dcdr.data_tools.shards import by_shard, regroup
 from tests.fixtures import read_table
 
 DOMAINS = ["a", "b"]
@@ -61,7 +61,8 @@ def test_latest_is_the_history_of_a_request_after_the_log(log, limit):
 
 def test_shards_hold_whole_users_and_every_event(log, tmp_path):
     events = read_table(log)
-    shards = [pa.concat_tables(p) for p in regroup([events[:999], events[999:]], 3, tmp_path)]
+    pieces = [*by_shard(events[:999], 3), *by_shard(events[999:], 3)]
+    shards = [pa.concat_tables(group) for _, group in regroup(pieces, tmp_path)]
     assert len(shards) == 3
     assert sum(map(len, shards)) == len(events)
     assert sum(len(s["user_id"].unique()) for s in shards) == len(events["user_id"].unique())

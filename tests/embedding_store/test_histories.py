@@ -23,7 +23,7 @@ def test_timelines_come_back_from_their_stored_form():
         10**13,
         [(*event(0), b"")],
     )
-    events, owner = histories.to_events([ann.events, bo.events], ["tag"])
+    events, owner = histories.to_events(pa.array([ann.events, bo.events]), ["tag"])
     assert events.to_pydict() == {name: [*lists[0], *lists[1]] for name, lists in columns.items()}
     assert owner.to_pylist() == [0, 0, 1]
 

@@ -13,7 +13,7 @@ from a2dcdr import UserError
 from a2dcdr.embedding_store.ledger import Ledger
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.features import item_keys
-from a2dcdr.steps import plan
+from a2dcdr.steps import planning
 from a2dcdr.times import DAY
 from tests.fixtures import FLAGS, SETTINGS, command, learned, read_rows, settings, write_rows
 
@@ -62,7 +62,7 @@ def test_events_taken_in_already_and_a_day_without_any_change_nothing(copy, log,
 
 
 def test_a_late_file_for_an_old_day_is_learned(copy, log, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "EVENTS_PER_SHARD", 1500)
+    monkeypatch.setattr(planning, "EVENTS_PER_SHARD", 1500)
     rows = read_rows(log)
     late = [row | {"timestamp": row["timestamp"] + 1, "price": ""} for row in rows[:2000]]
     outcome = a2dcdr.fit(
@@ -194,7 +194,7 @@ KILLER = """
 import os, sys
 from a2dcdr.cli.main import main
 from a2dcdr.steps import in_process as steps
-for name in ("make_plan", "train", "judgement", "publish"):
+for name in ("begin", "train", "judgement", "publish"):
     if not (pid := os.fork()):
         step = getattr(steps, name)
         setattr(steps, name, lambda *arguments: (step(*arguments), os.kill(os.getpid(), 9)))

@@ -1,0 +1,43 @@
+"""The stored histories that a run's events continue. They travel with its plan to any worker."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from a2dcdr.embedding_store import histories
+from a2dcdr.embedding_store.root import Root, SpanFiles
+from a2dcdr.model.spans import fingerprints, read_users
+
+_SCHEMA = pa.schema({"user_id": pa.string(), "history": pa.large_binary()})
+
+
+def save_histories(root: Root, span: SpanFiles, features: int, path: Path) -> int:
+    """Writes the histories of a span's users, and returns how many events they hold."""
+    events = 0
+    with pq.ParquetWriter(path, _SCHEMA) as writer:
+        for users in read_users(span) if root.manifest().serving else ():
+            stored = list(map(root.histories.read, users.cast(pa.binary()).to_pylist()))
+            events += sum(histories.length(history, features) for history in stored)
+            if any(stored):
+                table = pa.table([users, stored], schema=_SCHEMA)
+                writer.write_table(table.filter(list(map(bool, stored))))
+    root.histories.close()
+    return events
+
+
+def earlier_events(stored: pa.Table, own: pa.Table, features: list[str]) -> pa.Table:
+    """The events of stored histories that are not among `own`, with the same columns."""
+    events, owner = histories.to_events(stored["history"].combine_chunks(), features)
+    for name in ("user_id", "user_hash"):
+        events = events.append_column(name, stored[name].take(owner))
+    if "weight" in set(own.column_names) - set(features):
+        events = events.append_column("weight", pa.array(np.ones(len(events), np.float32)))
+    events = events.select(own.column_names).cast(own.schema)
+    # Few events overlap in time, and only those can be in both.
+    late = pc.greater_equal(events["timestamp"], pc.min(own["timestamp"])).to_numpy()
+    early = pc.less_equal(own["timestamp"], pc.max(events["timestamp"]))
+    late[late] = np.isin(fingerprints(events.filter(late)), fingerprints(own.filter(early)))
+    return events.filter(~late)

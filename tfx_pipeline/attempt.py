@@ -1,0 +1,107 @@
+"""One attempt at a run. Its components may be launched by different processes and machines."""
+
+import logging
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tensorflow as tf
+from ml_metadata.proto.metadata_store_pb2 import Artifact, Execution
+from tfx.dsl.compiler.compiler import Compiler
+from tfx.dsl.compiler.constants import (
+    PIPELINE_RUN_CONTEXT_TYPE_NAME,
+    PIPELINE_RUN_ID_PARAMETER_NAME,
+)
+from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_config
+from tfx.orchestration.pipeline import Pipeline
+from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtime_parameter
+from tfx.types.standard_artifacts import PushedModel
+
+from a2dcdr.embedding_store.root import Root
+from a2dcdr.errors import UserError
+from a2dcdr.object_store import download, is_uri, upload
+from a2dcdr.steps.publishing import Outcome
+from a2dcdr.tfx_pipeline.artifacts import RunPlan, read_outcome
+
+logger = logging.getLogger(__name__)
+
+
+class Attempt:
+    """ML Metadata is its only record: a root's current attempt is its newest pipeline run.
+
+    Use it while holding the root's lock.
+    """
+
+    def __init__(self, pipeline: Pipeline, root: Root, run_id: str) -> None:
+        self.components = [component.id for component in pipeline.components]
+        self._pipeline, self._root, self._run_id = pipeline, root, run_id
+
+    def launch(self, component: str) -> Outcome | None:
+        """The first component begins a new attempt. The one that ends the run gives its outcome.
+
+        A component that has finished, or that comes after the end, is not run.
+        """
+        if component not in self.components:
+            listed = ", ".join(self.components)
+            raise UserError(f'Expected one of the components {listed}; got "{component}".')
+        place = self.components.index(component)
+        with self._metadata():
+            if not place:
+                self._root.discard_artifacts()
+                self._run(component, f"{uuid.uuid4().hex} {self._run_id}")
+            name, done, outcome = self._progress()
+            if place > done and not outcome:
+                raise UserError(f"{self.components[done]} must finish before {component}.")
+            if place == done and not outcome:
+                self._run(component, name)
+                _, done, outcome = self._progress()
+        return outcome if place == done - 1 else None
+
+    def _run(self, component: str, name: str) -> None:
+        logger.info("Component %s is running.", component)
+        # TFX would take up what a killed try has left.
+        if tf.io.gfile.exists(leftovers := f"{self._root.artifacts}/{component}"):
+            tf.io.gfile.rmtree(leftovers)
+        compiled = Compiler().compile(self._pipeline)
+        substitute_runtime_parameter(compiled, {PIPELINE_RUN_ID_PARAMETER_NAME: name})
+        for node in compiled.nodes:
+            if node.pipeline_node.node_info.id != component:
+                node.pipeline_node.execution_options.skip.SetInParent()
+        LocalDagRunner().run_with_ir(compiled)
+
+    def _progress(self) -> tuple[str, int, Outcome | None]:
+        """The attempt's name, how many components have finished, and any outcome."""
+        with Metadata(self._pipeline.metadata_connection_config) as metadata:
+            runs = metadata.store.get_contexts_by_type(PIPELINE_RUN_CONTEXT_TYPE_NAME)
+            run = max(runs, key=lambda context: context.id, default=None)
+            ours = run and run.name.partition(" ")[2] == self._run_id
+            executions = metadata.store.get_executions_by_context(run.id) if ours else []
+            artifacts = metadata.store.get_artifacts_by_context(run.id) if ours else []
+        made = {each.type: each for each in artifacts if each.state == Artifact.LIVE}
+        plan, push = made.get(RunPlan.TYPE_NAME), made.get(PushedModel.TYPE_NAME)
+        if not plan or not tf.io.gfile.exists(plan.uri):
+            raise UserError(
+                f"Run {self._run_id} is not under way in {self._root.location}: it has not begun, "
+                f"or another run or forget came after it. Start it from {self.components[0]}."
+            )
+        end = push if plan.custom_properties["planned"].int_value else plan
+        done = sum(each.last_known_state == Execution.COMPLETE for each in executions)
+        return run.name, done, end and read_outcome(end.uri)
+
+    @contextmanager
+    def _metadata(self) -> Iterator[None]:
+        """SQLite needs a local file, so one in an object store is worked on as a copy."""
+        stored = f"{self._root.artifacts}/metadata.sqlite"
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "metadata.sqlite") if is_uri(stored) else Path(stored)
+            if is_uri(stored) and tf.io.gfile.exists(stored):
+                download(stored, path)
+            self._pipeline.metadata_connection_config = sqlite_metadata_connection_config(str(path))
+            try:
+                yield
+            finally:
+                if is_uri(stored) and path.exists():
+                    upload(path, stored)
