@@ -22,6 +22,7 @@ FLAGS = {
     "training.max_epochs": 3,
 }
 SETTINGS = Settings.load(None, FLAGS)
+SEED_NOISE = 0.01  # How far the held-out AUC of the shared log moves between seeds.
 
 
 def settings(**flags):

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import tensorflow as tf
-from ml_metadata.proto.metadata_store_pb2 import Artifact, Execution
 from tfx.dsl.compiler.compiler import Compiler
 from tfx.dsl.compiler.constants import (
     PIPELINE_RUN_CONTEXT_TYPE_NAME,
@@ -77,19 +76,23 @@ class Attempt:
         with Metadata(self._pipeline.metadata_connection_config) as metadata:
             runs = metadata.store.get_contexts_by_type(PIPELINE_RUN_CONTEXT_TYPE_NAME)
             run = max(runs, key=lambda context: context.id, default=None)
-            ours = run and run.name.partition(" ")[2] == self._run_id
-            executions = metadata.store.get_executions_by_context(run.id) if ours else []
-            artifacts = metadata.store.get_artifacts_by_context(run.id) if ours else []
-        made = {each.type: each for each in artifacts if each.state == Artifact.LIVE}
+            if not run or run.name.partition(" ")[2] != self._run_id:
+                raise self._not_under_way()
+            executions = metadata.store.get_executions_by_context(run.id)
+            artifacts = metadata.store.get_artifacts_by_context(run.id)
+        made = {each.type: each for each in artifacts if each.state == each.LIVE}
         plan, push = made.get(RunPlan.TYPE_NAME), made.get(PushedModel.TYPE_NAME)
         if not plan or not tf.io.gfile.exists(plan.uri):
-            raise UserError(
-                f"Run {self._run_id} is not under way in {self._root.location}: it has not begun, "
-                f"or another run or forget came after it. Start it from {self.components[0]}."
-            )
+            raise self._not_under_way()
         end = push if plan.custom_properties["planned"].int_value else plan
-        done = sum(each.last_known_state == Execution.COMPLETE for each in executions)
+        done = sum(each.last_known_state == each.COMPLETE for each in executions)
         return run.name, done, end and read_outcome(end.uri)
+
+    def _not_under_way(self) -> UserError:
+        return UserError(
+            f"Run {self._run_id} is not under way in {self._root.location}: it has not begun, or "
+            f"another run or forget came after it. Start it from {self.components[0]}."
+        )
 
     @contextmanager
     def _metadata(self) -> Iterator[None]:

@@ -18,13 +18,10 @@ from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, LOGS, ExampleGen, Sche
 from a2dcdr.tfx_pipeline.records import SPLITS
 from a2dcdr.tfx_pipeline.release import Evaluator, Publisher
 
-# The user's come after these, and so replace them.
-_BEAM_ARGUMENTS = [
-    # Beam's default runner would download Prism.
-    "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
-    # Unused by that runner, but without it TFX builds a source package for each component.
-    "--sdk_container_image=unused",
-]
+# Beam's default runner would download Prism.
+_IN_PROCESS = "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+# Without an image, TFX builds a source package for each component.
+_NO_IMAGE = "--sdk_container_image=unused"
 
 
 def create_pipeline(
@@ -50,11 +47,16 @@ def create_pipeline(
     )
     with Cond(survey.outputs["plan"].future()[0].custom_property("planned") == 1):
         later = _after_survey(survey, address)
+    # Dask's runner cannot read files or batch elements as TFX's own components do.
+    if any("daskrunner" in argument.lower() for argument in beam_args):
+        for component in later:
+            if isinstance(component, StatisticsGen | Transform):
+                component.with_beam_pipeline_args([_IN_PROCESS])
     return Pipeline(
         pipeline_name="a2dcdr",
         pipeline_root=place.artifacts,
         components=[survey, *later],
-        beam_pipeline_args=[*_BEAM_ARGUMENTS, *beam_args],
+        beam_pipeline_args=[_IN_PROCESS, _NO_IMAGE, *beam_args],  # The last of a name counts.
     )
 
 

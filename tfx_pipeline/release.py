@@ -1,9 +1,9 @@
 """The components after the Trainer."""
 
 import json
-from collections.abc import Iterator
 
 import apache_beam as beam
+import pyarrow as pa
 import tensorflow as tf
 from pyarrow import feather
 from tfx.dsl.component.experimental.annotations import (
@@ -26,7 +26,7 @@ from a2dcdr.object_store import delivering, fetched
 from a2dcdr.steps.judgement import judgement, scorers
 from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.publishing import holding, publish
-from a2dcdr.tfx_pipeline.analysis import Analyse, binned
+from a2dcdr.tfx_pipeline.analysis import analyse
 from a2dcdr.tfx_pipeline.artifacts import (
     JUDGEMENT_FILE,
     RunPlan,
@@ -47,22 +47,18 @@ def Evaluator(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     """TFMA's AUC is binned and knows nothing of sampling noise, so the gate uses the exact one."""
-    made, predictions = read_plan(plan.uri, files=True), f"{evaluation.uri}/predictions"
+    made, out = read_plan(plan.uri, files=True), f"{evaluation.uri}/predictions"
     files = sorted(tf.io.gfile.glob(f"{artifact_utils.get_split_uri([examples], 'eval')}/*"))
     with holding(made.root):
         with beam_pipeline as pipeline:
-            _ = (
-                pipeline
-                | beam.Create(enumerate(files))
-                | beam.ParDo(_Score(made, model.uri, predictions))
-                | Analyse(evaluation.uri)
-            )
-        scored = (
+            _ = pipeline | beam.Create(enumerate(files)) | beam.ParDo(_Score(made, model.uri, out))
+        scored = [
             list(map(feather.read_table, sorted(piece.iterdir())))
-            for piece in sorted(fetched(predictions).iterdir())
-        )
+            for piece in sorted(fetched(out).iterdir())
+        ]
         candidate = model_files(made, fetched(model.uri))
         judged = judgement(read_split(examples, "eval"), scored, candidate, made)
+    analyse(pa.concat_tables(ours for ours, *_ in scored), evaluation.uri)
     with delivering(blessing.uri) as folder:
         (folder / JUDGEMENT_FILE).write_text(json.dumps(judged, indent=2))
         (folder / ("BLESSED" if judged["gate"]["publish"] else "NOT_BLESSED")).touch()
@@ -70,22 +66,20 @@ def Evaluator(
 
 
 class _Score(beam.DoFn):
-    """Saves each model's predictions for a file of timelines, and gives TFMA the new model's."""
+    """Saves each model's predictions for a file of timelines."""
 
-    def __init__(self, plan: Plan, model: str, predictions: str) -> None:
-        self._plan, self._model, self._predictions = plan, model, predictions
+    def __init__(self, plan: Plan, model: str, out: str) -> None:
+        self._plan, self._model, self._out = plan, model, out
 
     def setup(self) -> None:
         self._scorers = scorers(model_files(self._plan, fetched(self._model)), self._plan)
 
-    def process(self, numbered: tuple[int, str]) -> Iterator[bytes]:
+    def process(self, numbered: tuple[int, str]) -> None:
         number, file = numbered
         for piece, timelines in enumerate(read_records(file)):
-            tables = [scorer.score(timelines) for scorer in self._scorers]
-            with delivering(f"{self._predictions}/{number:06}-{piece:06}") as folder:
-                for model, table in enumerate(tables):
-                    feather.write_feather(table, folder / f"{model}.arrow")
-            yield from binned(tables[0])
+            with delivering(f"{self._out}/{number:06}-{piece:06}") as folder:
+                for model, scorer in enumerate(self._scorers):
+                    feather.write_feather(scorer.score(timelines), folder / f"{model}.arrow")
 
 
 @component

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from a2dcdr.data_tools import timelines
-from a2dcdr.data_tools.shards import by_shard, regroup
+from a2dcdr.data_tools.shards import NEVER, Sharding, by_shard, regroup
 from tests.fixtures import read_table
 
 DOMAINS = ["a", "b"]
@@ -16,11 +16,15 @@ LOGS = st.lists(
 )
 
 
-def ordered(log):
+def table(log):
     user, domain, time = map(list, zip(*log, strict=True))
-    columns = {"user_id": [*map(str, user)], "domain": domain, "timestamp": time, "user_hash": user}
+    columns = {"user_id": [*map(str, user)], "domain": domain, "timestamp": time}
     columns |= {"item_id": [f"{i:02}" for i in range(len(log))], "label": [1] * len(log)}
-    return timelines.in_order([pa.table(columns)], [])
+    return pa.table(columns | {"user_hash": pa.array(user, pa.uint64())})
+
+
+def ordered(log):
+    return timelines.in_order([table(log)], [])
 
 
 def history(events, user, time, limit):
@@ -66,3 +70,32 @@ def test_shards_hold_whole_users_and_every_event(log, tmp_path):
     assert len(shards) == 3
     assert sum(map(len, shards)) == len(events)
     assert sum(len(s["user_id"].unique()) for s in shards) == len(events["user_id"].unique())
+
+
+@given(LOGS, st.integers(1, 3), st.integers(2, 12), st.integers(0, 12), st.integers(0, 60))
+def test_a_busy_user_is_cut_by_time_and_no_history_changes(log, limit, size, held_out, middle):
+    events, everything, groups = table(log), ordered(log), {}
+    sharding = Sharding.of(events, len(events), 0, size)
+    for piece in (events[:middle], events[middle:]):
+        for shard, part in sharding.divide(piece, limit, held_out):
+            groups.setdefault(shard, []).append(part)
+    scored, latest = [], []
+    for shard, parts in groups.items():
+        own = timelines.in_order(parts, [])
+        for timeline in each(timelines.cut(own, DOMAINS, limit, shard.since, shard.until)):
+            for event in filter(lambda event: event["scored"], timeline):
+                scored.append(event["item_id"])
+                moment = event["user_id"], event["timestamp"], limit
+                assert history(timeline, *moment) == history(everything.to_pylist(), *moment)
+        if shard.until == NEVER:
+            latest += each(timelines.latest(own, DOMAINS, limit, held_out))
+    assert sorted(scored) == events["item_id"].to_pylist()
+    latest.sort(key=lambda timeline: timeline[0]["user_id"])
+    assert latest == each(timelines.latest(everything, DOMAINS, limit, held_out))
+
+
+def test_no_shard_is_much_larger_than_the_rest_when_one_user_has_most_events():
+    events = table([(max(0, n % 1000 - 900), DOMAINS[n % 2], n) for n in range(20_000)])
+    sample = events.take(list(range(0, 20_000, 7)))
+    pieces = Sharding.of(sample, len(events), 0, 1000).divide(events, 50, 18_000)
+    assert max(len(piece) for _, piece in pieces) < 1300
