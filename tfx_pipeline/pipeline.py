@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tensorflow_data_validation import StatsOptions
 from tfx.components import StatisticsGen, Trainer, Transform
 from tfx.dsl.components.base.base_node import BaseNode
 from tfx.dsl.experimental.conditionals.conditional import Cond
@@ -65,7 +66,10 @@ def _after_survey(survey: BaseNode, store: str) -> list[BaseNode]:
     example_gen = ExampleGen(plan=plan)
     examples = example_gen.outputs["examples"]
     statistics_gen = StatisticsGen(
-        examples=examples, exclude_splits=[name for name in SPLITS if name not in CHECKED_SPLITS]
+        examples=examples,
+        # Exact counts would send every id through a shuffle.
+        stats_options=StatsOptions(experimental_use_sketch_based_topk_uniques=True),
+        exclude_splits=[name for name in SPLITS if name not in CHECKED_SPLITS],
     )
     schema_check = SchemaCheck(plan=plan, statistics=statistics_gen.outputs["statistics"])
     transform = Transform(
