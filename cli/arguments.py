@@ -12,7 +12,7 @@ Logs = Annotated[
     list[str],
     typer.Argument(
         metavar="LOG...",
-        help="CSV, TSV, JSON Lines, Parquet or TFRecord files, folders or globs. "
+        help="CSV, TSV, JSON Lines, Parquet or TFRecord files, folders or globs, local or URIs. "
         "DOMAIN=LOG gives all of its events that domain.",
     ),
 ]
@@ -22,7 +22,9 @@ ItemFeatures = Annotated[
 ContextFeatures = Annotated[
     str | None, typer.Option(metavar="A,B", help="Columns that describe the request.")
 ]
-RootOption = Annotated[Path, typer.Option("--root", metavar="DIR", help="The model's folder.")]
+RootOption = Annotated[
+    str, typer.Option("--root", metavar="DIR", help="The model's folder or URI.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
 Overrides = Annotated[

@@ -9,6 +9,7 @@ import typer
 from a2dcdr.cli.arguments import Config, ContextFeatures, ItemFeatures, Json, Logs, Overrides, pairs
 from a2dcdr.cli.output import print_json, print_table
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import on_disk, resolved
 
 
 def simulate(
@@ -43,7 +44,7 @@ def inspect(
     flags = {"item_features": item_features, "context_features": context_features}
     given = {name: value for name, value in flags.items() if value is not None}
     settings, files = Settings.load(config, pairs(overrides) | given), sources(logs)
-    if bad_rows and bad_rows.resolve() in [source.path.resolve() for source in files]:
+    if bad_rows and on_disk(bad_rows).resolve() in [resolved(source.path) for source in files]:
         raise UserError(f"{bad_rows} is one of the logs. Give --bad-rows another file.")
     left_out = BadRows(bad_rows)
     report = inspect_logs(files, settings, left_out)

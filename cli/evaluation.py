@@ -33,7 +33,7 @@ def evaluate(
         int | None, typer.Option(metavar="N", help="Compare with this version.")
     ] = None,
     against_root: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="DIR", help="Compare with its model, such as an own-domain baseline."),
     ] = None,
     arm: Annotated[

@@ -8,6 +8,8 @@ import a2dcdr
 from a2dcdr.cli.arguments import Json, RootOption
 from a2dcdr.cli.output import print_json, print_table
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import exists, located
+from a2dcdr.object_store import status as status_of
 
 StoreOption = Annotated[
     str | None,
@@ -19,7 +21,7 @@ def status(root: RootOption, as_json: Json = False) -> None:
     """List the published versions, and the events that are waiting or set aside."""
     from a2dcdr.embedding_store.root import Root
 
-    if not root.is_dir():
+    if not exists(place := located(root)) or not status_of(place).is_folder:
         raise UserError(f"{root} is not a folder.")
     manifest = Root(root).manifest()
     if as_json:

@@ -12,6 +12,7 @@ from a2dcdr.cli.arguments import Json, RootOption, pairs
 from a2dcdr.cli.operations import StoreOption
 from a2dcdr.cli.output import print_json, print_table
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import is_uri, located
 from a2dcdr.serving.options import CACHE_MEGABYTES, QUEUE, ServerOptions
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ User = Annotated[str, typer.Option(help="The user's id.")]
 Domain = Annotated[str, typer.Option(help="The items' domain.")]
 Server = Annotated[str, typer.Option(metavar="HOST:PORT", help="A running a2dcdr serve.")]
 Local = Annotated[
-    Path | None, typer.Option("--root", metavar="DIR", help="Score in this process instead.")
+    str | None, typer.Option("--root", metavar="DIR", help="Score in this process instead.")
 ]
 Context = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A context feature.")]
 
@@ -60,7 +61,10 @@ def serve(
     from a2dcdr.embedding_store.root import Root
     from a2dcdr.serving import workers as processes
 
-    Root(root).serving()  # A typing slip should not have to wait for TensorFlow to load.
+    # A typing slip should not have to wait for TensorFlow to load. But a URI is read with it, and
+    # the workers could then not be forked.
+    if not is_uri(located(root)):
+        Root(root).serving()
     options = ServerOptions(
         root, host, port, rest_port, store, tf_serving, cache_mb, queue, certificate, key, ca
     )
@@ -121,7 +125,7 @@ def bundle(
 
 @contextmanager
 def _model(
-    server: str, root: Path | None, certificate: Path | None, key: Path | None, ca: Path | None
+    server: str, root: str | None, certificate: Path | None, key: Path | None, ca: Path | None
 ) -> Iterator["Calls"]:
     import grpc
 

@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class StoreError(UserError):
     """Stored data cannot be read. The operator can act on it, but a service's caller cannot."""
+
+
+class Overtaken(UserError):
+    """A writer on another machine has taken over a root in an object store."""

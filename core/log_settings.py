@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from a2dcdr.errors import UserError
-from a2dcdr.sections import Names, Section, Share
+from a2dcdr.sections import Located, Names, Section, Share
 
 TIME_UNITS = {"seconds": 1e3, "milliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 _TIME_FORMATS = ("auto", *TIME_UNITS, "spreadsheet", "day-first", "month-first")
@@ -21,8 +21,11 @@ def _as_texts(value: object) -> object:
 
 
 Values = Annotated[Names, BeforeValidator(_as_texts)]
-# A stored model finds the file again from any working folder.
-AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _absolute(file: str | Path) -> str | Path:
+    """A stored model finds the file again from any working folder."""
+    return file.expanduser().absolute() if isinstance(file, Path) else file
 
 
 class Columns(Section):
@@ -48,7 +51,7 @@ class Layout(Section):
     time_format: str | None = None
     time_zone: str | None = None
     list_separator: str | None = Field(None, min_length=1)
-    catalogue: AbsolutePath | None = None
+    catalogue: Annotated[Located, AfterValidator(_absolute)] | None = None
     catalogue_header: Values = ()
 
     @field_validator("encoding")

@@ -1,100 +1,192 @@
 """Files in object stores, through TensorFlow's file systems, and this machine's copies of them."""
 
+import ctypes
 import fcntl
+import functools
 import hashlib
 import importlib
 import os
 import re
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from a2dcdr.errors import StoreError, UserError
 
-_URI = re.compile(r"([a-z][a-z0-9+]+)://([^/]*)")
+Location = str | Path
+
+_SCHEMES = ("gs", "s3", "file")
 _UNUSED_SECONDS = 24 * 3600
+_BLOCK = 16 << 20
 
 
 class Status(NamedTuple):
     size: int
     modified: int  # in nanoseconds
+    is_folder: bool
 
 
-def is_uri(location: str | Path) -> bool:
-    return isinstance(location, str) and bool(_URI.match(location))
+def is_uri(location: Location) -> bool:
+    return isinstance(location, str) and bool(re.match(r"[A-Za-z][\w+]+://", location))
+
+
+def located(location: Location) -> Location:
+    """A URI as it is stored and shown, or else a Path."""
+    if is_uri(location):
+        return checked(str(location))
+    if _has_scheme(location):
+        raise UserError("A URI needs two slashes. In Python, give it as a string, not a Path.")
+    return Path(location)
+
+
+def on_disk(output: Location) -> Path:
+    """Without this check, an output that was given as a URI would land in a folder named `s3:`."""
+    if _has_scheme(output):
+        raise UserError("Only roots, logs and catalogues may be URIs. Write this to a local path.")
+    return Path(output)
+
+
+def _has_scheme(location: Location) -> bool:
+    return str(location).startswith(tuple(f"{scheme}:/" for scheme in _SCHEMES))
+
+
+def resolved(location: Location) -> Location:
+    """The same for every way to name a file."""
+    return location if is_uri(location) else Path(location).resolve()
 
 
 def checked(uri: str) -> str:
-    """The URI as it is stored and shown."""
     scheme, _, rest = uri.partition("://")
-    if re.match(r"[^/]*@|[^/]+:.*@", rest) or re.search(r"\?.*=", rest):
+    if re.match(r"[^/]*@|[^/]+:.*@", rest) or re.search(r"\?[\w-]+=", rest):
         raise UserError(  # The message must not repeat the URI.
-            f"Expected a URI such as {scheme}://bucket/folder, without credentials or options. "
+            "Expected a URI such as s3://bucket/folder, without credentials or options. "
             "Give those in the environment."
         )
+    if scheme not in _SCHEMES:
+        raise UserError(f"Expected a local path, gs://, s3:// or file://, got {scheme}://.")
+    if not rest.strip("/") or rest.startswith("/") != (scheme == "file"):
+        raise UserError(f"Expected a URI such as s3://bucket/folder or file:///folder, got {uri}.")
     return f"{scheme}://{rest.rstrip('/')}"
 
 
 @contextmanager
 def file_system(uri: str) -> Iterator[Any]:
-    """Gives `tf.io.gfile`, and turns its errors into ours."""
-    scheme = checked(uri).partition(":")[0]
+    """Gives `tf.io.gfile`, ready for that URI, and turns its errors into ours."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf
 
-    if scheme not in tf.io.gfile.get_registered_schemes():
-        with suppress(ImportError):
-            importlib.import_module("tensorflow_io")
-        if scheme not in tf.io.gfile.get_registered_schemes():
-            fix = "Install a2dcdr[s3]." if scheme == "s3" else "Use gs://, s3:// or a local path."
-            raise UserError(f"TensorFlow has no file system for {uri}. {fix}")
+    if uri.startswith("s3:"):
+        _load_s3()
     try:
         yield tf.io.gfile
     except tf.errors.OpError as error:
         raise StoreError(
-            f"{uri} cannot be used: {error.message.strip().rstrip('.')}. "
+            f"{uri} cannot be used ({type(error).__name__}: {error.message.strip(' :.')}). "
             "Check the bucket, the endpoint and the credentials."
         ) from None
 
 
-def listing(uri: str) -> dict[str, Status]:
-    """A folder's files by their relative paths, or a file under the name "". Empty if absent."""
+@functools.cache
+def _load_s3() -> None:
+    os.environ.setdefault("AWS_RETRY_MODE", "standard")  # The default tries for a minute a call.
+    try:
+        importlib.import_module("tensorflow_io")
+    except ImportError:
+        raise UserError("s3:// needs tensorflow-io. Install a2dcdr[s3].") from None
+    # Once it has used S3, tensorflow-io 0.37 aborts in a C++ destructor as the process ends. This
+    # ends it with its own status before that, and after Python has shut down in full.
+    with suppress(AttributeError):  # Only glibc has the call.
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+
+
+def status(location: Location) -> Status:
+    if not is_uri(location):
+        found = Path(location).stat()
+        return Status(found.st_size, found.st_mtime_ns, stat.S_ISDIR(found.st_mode))
+    if _is_bucket(str(location)):
+        return Status(0, 0, True)
+    with file_system(str(location)) as files:
+        known = files.stat(location)
+    return Status(known.length, known.mtime_nsec, known.is_directory)
+
+
+def exists(location: Location) -> bool:
+    """TensorFlow's own answer is also no if S3 is down or refuses us. Only a read tells why."""
+    if not is_uri(location):
+        return Path(location).exists()
+    with file_system(uri := str(location)) as files:
+        if not _is_bucket(uri) and files.exists(uri):
+            return True
+        with _unless_absent(), files.GFile(f"{uri}/absent", "rb") as file:
+            file.read(1)
+        return _is_bucket(uri) or files.exists(uri)
+
+
+def _is_bucket(uri: str) -> bool:
+    return uri.count("/") == 2
+
+
+def _unless_absent() -> AbstractContextManager[None]:
+    import tensorflow as tf
+
+    return suppress(tf.errors.NotFoundError)
+
+
+def names(uri: str) -> list[str]:
+    """What a folder holds, sorted. In an object store, an empty folder does not exist."""
     with file_system(uri) as files:
-        if not files.exists(uri):
-            return {}
-        if not (status := files.stat(uri)).is_directory:
-            return {"": Status(status.length, status.mtime_nsec)}
-        names = sorted(name.rstrip("/") for name in files.listdir(uri))
-    return {
-        f"{name}/{below}".rstrip("/"): status
-        for name in names
-        for below, status in listing(f"{uri}/{name}").items()
-    }
+        found = None
+        with _unless_absent():
+            found = files.listdir(f"{uri}/")
+        if found is None:
+            found = files.listdir(f"{uri}/") if exists(uri) else ()
+    return sorted({name.rstrip("/") for name in found} - {"", ".", ".."})
 
 
 def download(uri: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with file_system(uri) as files:
-        files.copy(uri, str(path), overwrite=True)
+    with file_system(uri), path.open("wb") as file:
+        # What GFile reads with, but GFile would send a request for every 512 KB.
+        from tensorflow.python.lib.io._pywrap_file_io import BufferedInputStream
+
+        size = status(uri).size
+        stream = BufferedInputStream(uri, min(size + 1, _BLOCK))
+        while file.tell() < size:
+            if not file.write(stream.read(min(size - file.tell(), _BLOCK))):
+                raise StoreError(f"{uri} ended early. Try again.")
 
 
 def upload(path: Path, uri: str) -> None:
+    """The file appears whole."""
     with file_system(uri) as files:
-        if uri.startswith("file:"):  # An object store needs no folders.
+        if uri.startswith("file:"):  # Unlike an object, a file can be seen while it is written.
             files.makedirs(uri.rpartition("/")[0])
-        files.copy(str(path), uri, overwrite=True)
+            files.copy(str(path), f"{uri}.draft", overwrite=True)
+            files.rename(f"{uri}.draft", uri, overwrite=True)
+        else:
+            files.copy(str(path), uri, overwrite=True)
 
 
-def cache_folder(kind: str, key: str = "") -> Path:
+def remove(uri: str) -> None:
+    with file_system(uri) as files, _unless_absent():
+        files.remove(uri)
+
+
+def cache_folder(kind: str, key: str) -> Path:
     """A place that only this user can read, since copies hold users' events."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "a2dcdr"
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (home / kind).mkdir(mode=0o700, exist_ok=True)
-    return home / kind / (key and hashlib.sha256(key.encode()).hexdigest()[:32])
+    _cache().mkdir(mode=0o700, parents=True, exist_ok=True)
+    (_cache() / kind).mkdir(mode=0o700, exist_ok=True)
+    return _cache() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "a2dcdr").expanduser().absolute()
 
 
 @contextmanager
@@ -108,40 +200,56 @@ def exclusively(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def fetched(location: str | Path) -> Path:
+def fetched(location: Location, kind: str = "artifacts") -> Path:
     """A local copy of a file or folder that no longer changes. A local path is its own copy."""
     if not is_uri(location):
         return Path(location)
-    uri = checked(str(location))
-    if not (found := listing(uri)):
+    if not exists(uri := checked(str(location))):
         raise UserError(f"{uri} does not exist.")
-    # A name may be used again, as when a pipeline's metadata is reset.
-    folder = cache_folder("copies", f"{uri} {found}")
+    found = dict(_files_in(uri))
+    # A name may be used again, as when a log has grown or a pipeline's metadata is reset.
+    folder = cache_folder(kind, f"{uri} {found}")
     copy, draft = folder / "copy" / uri.rpartition("/")[2], folder / "draft"
     with exclusively(folder.parent):
         if not copy.exists():
-            discard_copies(unused_for=_UNUSED_SECONDS)
             shutil.rmtree(folder, ignore_errors=True)
             copy.parent.mkdir(parents=True)
             (folder / "uri").write_text(uri, encoding="utf-8")
-            for name in found:
-                download(f"{uri}/{name}".rstrip("/"), draft / name)
+            discard_unused_copies()
+            for each in found:
+                download(each, draft / each.removeprefix(uri).lstrip("/"))
+            if not found:
+                draft.mkdir()
             draft.replace(copy)
         folder.touch()
     return copy
 
 
-def discard_copies(under: str = "", unused_for: float = 0) -> None:
+def _files_in(uri: str) -> Iterator[tuple[str, Status]]:
+    if (found := status(uri)).is_folder:
+        for name in names(uri):
+            yield from _files_in(f"{uri}/{name}")
+    else:
+        yield uri, found
+
+
+def discard_copies(kind: str, under: str = "") -> None:
     """Deletes what `fetched` has kept of the URIs that begin so."""
-    for folder in cache_folder("copies").iterdir():
+    for note in _cache().glob(f"{kind}/*/uri"):
         with suppress(FileNotFoundError):
-            old = not unused_for or folder.stat().st_mtime < time.time() - unused_for
-            if old and (folder / "uri").read_text(encoding="utf-8").startswith(under):
-                shutil.rmtree(folder)
+            if note.read_text(encoding="utf-8").startswith(under):
+                shutil.rmtree(note.parent)
+
+
+def discard_unused_copies() -> None:
+    for note in _cache().glob("*/*/uri"):
+        with suppress(FileNotFoundError):
+            if note.parent.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                shutil.rmtree(note.parent)
 
 
 @contextmanager
-def delivering(location: str | Path) -> Iterator[Path]:
+def delivering(location: Location) -> Iterator[Path]:
     """A local folder whose files are at `location` once the block has ended without an error."""
     if not is_uri(location):
         Path(location).mkdir(parents=True, exist_ok=True)

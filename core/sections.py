@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import tomli
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import located
 
 T = TypeVar("T", bound="Section")
 
@@ -19,6 +20,7 @@ def _split_commas(value: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Located = Annotated[str | Path, AfterValidator(located)]  # A string is a URI.
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import Location
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class BadRow:
     problem: str
     text: str
 
-    def describe(self, path: Path) -> str:
+    def describe(self, path: Location) -> str:
         line = f"line {self.line:,}, " if self.line else ""
         return f"{path}, {line}data row {self.row:,}: {self.problem}"
 
@@ -39,8 +40,8 @@ class BadRows:
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
-        self._rows: dict[Path, set[int]] = {}
-        self._ignored: dict[Path, int] = {}
+        self._rows: dict[Location, set[int]] = {}
+        self._ignored: dict[Location, int] = {}
         self._first = ""
 
     @property
@@ -52,7 +53,7 @@ class BadRows:
         """The rows of `ignored_domains`. They are counted, but not saved."""
         return sum(self._ignored.values())
 
-    def add(self, log: Path, rows: Sequence[BadRow]) -> None:
+    def add(self, log: Location, rows: Sequence[BadRow]) -> None:
         seen = self._rows.setdefault(log, set())
         rows = [row for row in rows if row.row not in seen]
         if not rows:
@@ -62,7 +63,7 @@ class BadRows:
         self._first = self._first or rows[0].describe(log)
         seen.update(row.row for row in rows)
 
-    def ignore(self, log: Path, count: int) -> None:
+    def ignore(self, log: Location, count: int) -> None:
         self._ignored[log] = count
 
     def report(self) -> None:
@@ -73,7 +74,7 @@ class BadRows:
             count = f"{self.count:,}"
             logger.warning("Bad rows left out: %s%s. The first: %s", count, saved, self._first)
 
-    def _save(self, path: Path, log: Path, rows: Sequence[BadRow]) -> None:
+    def _save(self, path: Path, log: Location, rows: Sequence[BadRow]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The byte-order mark is what makes Excel read UTF-8.
         mode = "a" if self._first else "w"
@@ -89,7 +90,7 @@ class BadRows:
 class Allowance:
     """Holds one reading of one file to `max_bad_share`."""
 
-    def __init__(self, path: Path, share: float, bad_rows: BadRows | None) -> None:
+    def __init__(self, path: Location, share: float, bad_rows: BadRows | None) -> None:
         self._path, self._share, self._bad_rows = path, share, bad_rows
         self._count = self._total = 0
         self._first = ""

@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import Layout
+from a2dcdr.object_store import Location
 
 _SPELLINGS = {
     "user_id": ("user", "uid"),
@@ -65,7 +65,7 @@ def wanted_column(name: str, layout: Layout, domain: str | None) -> Wanted:
 
 
 def match_header(
-    path: Path, header: Sequence[str], wanted: Sequence[Wanted], domain: str | None
+    path: Location, header: Sequence[str], wanted: Sequence[Wanted], domain: str | None
 ) -> dict[str, int | None]:
     """Where in the header each wanted column is, if it is there."""
     plains = [plain(column) for column in header]
@@ -108,7 +108,7 @@ def _find(header: Sequence[str], plains: Sequence[str], spellings: Sequence[str]
 
 
 def _missing(
-    path: Path, header: Sequence[str], column: Wanted, others_found: bool, domain: str | None
+    path: Location, header: Sequence[str], column: Wanted, others_found: bool, domain: str | None
 ) -> UserError:
     advice = column.advice
     if not others_found and any(re.fullmatch(r"[\d.]+", name) for name in header):

@@ -1,7 +1,6 @@
 """Catalogue files: items' features that are kept apart from their events."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from a2dcdr.data_tools.ragged import begins_run
 from a2dcdr.data_tools.scanning import scan, warn_once
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import Layout
+from a2dcdr.object_store import Location, exists, status
 
 
 def item_file(
@@ -36,9 +36,9 @@ class ItemFile:
     """Without a domain column, its rows serve every domain that is given the file."""
 
     def __init__(
-        self, path: Path, layout: Layout, log_format: LogFormat, domain: str | None
+        self, path: Location, layout: Layout, log_format: LogFormat, domain: str | None
     ) -> None:
-        if not path.is_file():
+        if not exists(path) or status(path).is_folder:
             option = setting("catalogue", domain)
             raise UserError(f"The catalogue {path} is not a file. Name it with {option}=FILE.")
         self.bad_rows: list[BadRow] = []

@@ -8,7 +8,6 @@ If the settings name a weight column, there is a float32 `weight` too.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +24,7 @@ from a2dcdr.data_tools.schema import EVENT_COLUMNS
 from a2dcdr.data_tools.sources import Source, sources
 from a2dcdr.data_tools.time_cells import SPREADSHEET_DAYS
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import Location
 from a2dcdr.progress import track
 
 __all__ = [
@@ -50,7 +50,7 @@ _HASHES = {
 
 
 def read_logs(
-    logs: Iterable[Source | Path], log_format: LogFormat, bad_rows: BadRows | None = None
+    logs: Iterable[Source | Location], log_format: LogFormat, bad_rows: BadRows | None = None
 ) -> Iterator[pa.Table]:
     """Every file's events in turn, with a progress bar."""
     files = [_as_source(log) for log in logs]
@@ -60,7 +60,7 @@ def read_logs(
 
 
 def read_events(
-    log: Source | Path, log_format: LogFormat, bad_rows: BadRows | None = None
+    log: Source | Location, log_format: LogFormat, bad_rows: BadRows | None = None
 ) -> Iterator[pa.Table]:
     """Yields the file's events in order, in tables that are never empty.
 
@@ -79,7 +79,7 @@ def read_catalogues(log_format: LogFormat) -> Iterator[pa.Table]:
             yield pa.table({"domain": pa.repeat(domain, len(items)), **columns})
 
 
-def _as_source(log: Source | Path) -> Source:
+def _as_source(log: Source | Location) -> Source:
     return log if isinstance(log, Source) else Source(path=log)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from a2dcdr.data_tools.cells import Cell, among, cell, rounded_id
 from a2dcdr.data_tools.header import Wanted, match_header
@@ -10,6 +9,7 @@ from a2dcdr.data_tools.log_format import LogFormat
 from a2dcdr.data_tools.pieces import Piece, literal
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import Layout
+from a2dcdr.object_store import Location
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Query:
 
     def __init__(
         self,
-        path: Path,
+        path: Location,
         piece: Piece,
         rules: Sequence[Rule],
         log_format: LogFormat,
@@ -93,7 +93,7 @@ class Query:
         return found.problem(got)
 
     def _match(
-        self, path: Path, piece: Piece, features: Sequence[str]
+        self, path: Location, piece: Piece, features: Sequence[str]
     ) -> list[dict[str, int | None] | UserError]:
         """A file need not have the columns of a domain of which it has no rows."""
         matches: list[dict[str, int | None] | UserError] = []

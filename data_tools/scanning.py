@@ -27,6 +27,7 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.sources import kind_of
 from a2dcdr.data_tools.text_files import blocks
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import Location, fetched
 
 logger = logging.getLogger(__name__)
 
@@ -80,24 +81,27 @@ class Batch:
 
 
 def scan(
-    path: Path,
+    path: Location,
     header: Sequence[str],
     rules: Sequence[Rule],
     log_format: LogFormat,
     hashes: Mapping[str, Sequence[str]],
 ) -> Iterator[Batch]:
     """`hashes` names further columns, and the wanted ones that each is the hash of."""
-    row, query = 1, None
+    row, query, local = 1, None, fetched(path, "logs")
     engine = _engine(os.getpid())
     with engine.cursor() as database, tempfile.TemporaryDirectory(prefix="a2dcdr-") as folder:
         try:
-            for piece in _pieces(path, header, rules, database, Path(folder, "piece")):
+            for piece in _pieces(local, header, rules, database, Path(folder, "piece")):
                 query = Query(path, piece, rules, log_format, hashes)
                 for batch in _batches(database, query, piece, row):
                     row += len(batch.table) + len(batch.malformed)
                     yield batch
         except (duckdb.Error, csv.Error, OSError, pa.ArrowException) as error:
-            raise UserError(f"{path} cannot be read: {_cause(error)}") from None
+            cause = _cause(str(error).replace(str(local), str(path)))
+            raise UserError(f"{path} cannot be read: {cause}") from None
+        except UserError as error:
+            raise UserError(str(error).replace(str(local), str(path))) from None
     if query:
         required = {each.name: each for rule in rules for each in rule.wanted if each.required}
         for name in required.keys() - query.found if piece.sparse else ():
@@ -164,7 +168,7 @@ def _batches(
     yield batch
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: str) -> str:
     """A library's account of a fault, without its advice on options that our users cannot set."""
-    account = re.split(r"\n\s*\n|\nPossible", str(error))[0]
+    account = re.split(r"\n\s*\n|\nPossible", error)[0]
     return " ".join(line.strip()[:160] for line in account.splitlines()[:4])

@@ -1,15 +1,18 @@
 """Turns what a user types for their logs into a list of files."""
 
+import fnmatch
 import glob
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import Location, checked, exists, is_uri, names, resolved, status
+from a2dcdr.sections import Located
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +28,7 @@ _SHARD_AND_PACKING = r"(\.gz|\.zst|[-_.]\d+(-of-\d+)?)*$"
 class Source(BaseModel, frozen=True):
     """A file of events. With a domain, all of its events are of that domain."""
 
-    path: Path
+    path: Located
     domain: str | None = None
 
     def __str__(self) -> str:
@@ -37,10 +40,10 @@ Log = str | Path | Source
 
 def sources(logs: Log | Sequence[Log]) -> list[Source]:
     """Expands files, folders and globs, each of which may follow `DOMAIN=`."""
-    found: dict[tuple[Path, str | None], Source] = {}
+    found: dict[tuple[Location, str | None], Source] = {}
     for log in [logs] if isinstance(logs, Log) else logs:
         for source in _expand(log):
-            key = (source.path.resolve(), source.domain)
+            key = (resolved(source.path), source.domain)
             if key in found:
                 raise UserError(
                     f"{found[key]} and {source} hold the same events. Give only one of them."
@@ -71,14 +74,14 @@ def _expand(log: Log) -> list[Source]:
     paths = _matches(pattern)
     if not paths:
         raise UserError(f"{pattern or log} does not exist.")
-    named = paths == [Path(pattern).expanduser()]
+    named = paths == [pattern if is_uri(pattern) else Path(pattern).expanduser()]
     files = []
     for path in paths:
-        if path.is_dir():
-            files += _logs_in(path)
-        elif not path.is_file():
+        if isinstance(path, Path) and not (path.is_file() or path.is_dir()):
             raise UserError(f"{path} is not a file.")
-        elif path.stat().st_size:
+        if (found := status(path)).is_folder:
+            files += _logs_in(path)
+        elif found.size:
             files.append(path)
         elif named:
             raise UserError(f"{path} is empty.")
@@ -87,24 +90,48 @@ def _expand(log: Log) -> list[Source]:
     return [Source(path=path, domain=domain) for path in files]
 
 
-def _matches(pattern: str) -> list[Path]:
+def _matches(pattern: str) -> Sequence[Location]:
+    if is_uri(pattern):
+        if exists(uri := checked(pattern)):
+            return [uri]
+        base, *parts = re.split(r"/(?=[^/]*[*?\[])", uri, maxsplit=1)
+        found = sorted(set(_objects(base, parts[0].split("/")))) if parts and is_uri(base) else []
+        return [each for each in found if "**" not in uri or not status(each).is_folder]
     pattern = os.path.expanduser(pattern)  # noqa: PTH111 - Path would take "" for this folder.
     if os.path.exists(pattern):  # noqa: PTH110
         return [Path(pattern)]
     paths = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
-    # `**` finds a folder's files itself.
-    return [path for path in paths if "**" not in pattern or not path.is_dir()]
+    # `**` finds a folder's files itself. It also gives the folder before it, even an absent one.
+    return [p for p in paths if "**" not in pattern or (os.path.lexists(p) and not p.is_dir())]
 
 
-def _logs_in(folder: Path) -> list[Path]:
+def _objects(uri: str, parts: Sequence[str]) -> Iterator[str]:
+    """Matches as `glob` does. TensorFlow's own has no `**`, and lists everything below."""
+    if not parts:
+        yield uri
+    elif parts[0] == "**":
+        yield from _objects(uri, parts[1:])
+    if parts and exists(uri) and status(uri).is_folder:
+        for name in fnmatch.filter(names(uri), parts[0]):
+            if not name.startswith(".") or parts[0].startswith("."):
+                yield from _objects(f"{uri}/{name}", parts if parts[0] == "**" else parts[1:])
+
+
+def _logs_in(folder: Location) -> list[Location]:
+    inside: Sequence[Location]
+    if isinstance(folder, Path):
+        inside = sorted(folder.iterdir())
+    else:
+        inside = [f"{folder}/{name}" for name in names(folder)]
     files = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "_")):  # Checksums, _SUCCESS and unfinished output.
+    for path in inside:
+        name = Path(path).name
+        if name.startswith((".", "_")):  # Checksums, _SUCCESS and unfinished output.
             continue
-        if path.is_dir():
+        if path.is_dir() if isinstance(path, Path) else status(path).is_folder:
             files += _logs_in(path)
-        elif not kind_of(path) and Path(path.name.removesuffix(".gz")).suffix:
+        elif not kind_of(Path(name)) and Path(name.removesuffix(".gz")).suffix:
             logger.warning("%s is not named like a log, and is left out.", path)
-        elif path.stat().st_size:
+        elif status(path).size:
             files.append(path)
     return files

@@ -57,7 +57,7 @@ def open_store(
     if (address := chosen(manifest, url)) is None:
         return FileStore(root)
     if manifest.namespace is None:
-        raise UserError(f"{root.path} is not in {address} yet. Load it with a2dcdr sync --store.")
+        raise UserError(f"{root} is not in {address} yet. Load it with a2dcdr sync --store.")
     # The client is slow to import.
     from a2dcdr.embedding_store.valkey_server import Server
     from a2dcdr.embedding_store.valkey_store import ValkeyStore

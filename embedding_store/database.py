@@ -74,3 +74,19 @@ class Database:
                     f"BEGIN IMMEDIATE; {self._tables}; PRAGMA user_version = {FORMAT}; COMMIT"
                 )
         return connection
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """Takes the write-ahead log along. The target's readers see the change as one transaction."""
+    in_use = target.exists()
+    try:
+        with (
+            closing(sqlite3.connect(source, 60)) as old,
+            closing(sqlite3.connect(target, 60)) as new,
+        ):
+            if in_use:
+                new.execute("PRAGMA journal_mode = WAL")
+            old.backup(new)
+            new.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.Error as error:
+        raise StoreError(f"{source} cannot be copied to {target}: {error}.") from None

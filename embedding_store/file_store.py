@@ -9,6 +9,7 @@ from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.embedding_store.segment import Array
 from a2dcdr.embedding_store.store import Store
 from a2dcdr.embedding_store.table import Table
+from a2dcdr.object_store import is_uri
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS histories (user_id BLOB PRIMARY KEY, expires REAL, events BLOB);
@@ -21,6 +22,8 @@ class FileStore(Store):
         self._logged = root.histories
         # A file of their own, so that recording never waits for a publish.
         self._recorded = Database(root.path / "recorded.sqlite", _TABLES, patience=5)
+        if is_uri(root.location) and not self._recorded.path.exists():  # Each machine has its own.
+            self.hold([])
 
     def rows(self, table: Table, keys: Array, positions: Array) -> Array:
         return table.take("values", positions)

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from a2dcdr.embedding_store.root import Root, rename_durably
+from a2dcdr.embedding_store.durable import rename_durably
+from a2dcdr.embedding_store.mirror import FORGOTTEN
+from a2dcdr.embedding_store.root import Root
 from a2dcdr.embedding_store.segment import Array
 from a2dcdr.times import present
-
-_FILE = "forgotten.json"
 
 
 class Forgotten(BaseModel):
@@ -21,14 +21,14 @@ class Forgotten(BaseModel):
 
     @classmethod
     def of(cls, root: Root) -> "Forgotten":
-        path = root.path / _FILE
+        path = root.path / FORGOTTEN
         return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
 
     def add(self, users: Iterable[str], root: Root) -> None:
         self.users |= dict.fromkeys(map(_digest, users), present())
-        draft = root.path / f"{_FILE}.draft"
+        draft = root.path / f"{FORGOTTEN}.draft"
         draft.write_text(self.model_dump_json())
-        rename_durably(draft, root.path / _FILE)
+        rename_durably(draft, root.path / FORGOTTEN)
 
     def covers(self, events: pa.Table) -> Array:
         if not self.users:

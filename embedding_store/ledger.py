@@ -1,37 +1,31 @@
 """A version's ledger: the events that it and its ancestors have taken in."""
 
-import hashlib
-from pathlib import Path
-
 import pyarrow as pa
 from pydantic import BaseModel
 
+from a2dcdr.embedding_store.digest import sha256_of
 from a2dcdr.embedding_store.root import VersionFiles
 from a2dcdr.embedding_store.segment import Array
+from a2dcdr.object_store import Location, fetched, resolved, status
+from a2dcdr.sections import Located
 
 
 class LogFile(BaseModel, frozen=True):
-    path: Path
+    path: Located
     sha256: str
     domain: str | None = None
     size: int = 0
     modified: int = 0
 
     @classmethod
-    def of(cls, path: Path, domain: str | None, known: "list[LogFile]") -> "LogFile":
+    def of(cls, path: Location, domain: str | None, known: "list[LogFile]") -> "LogFile":
         """A file whose size and time show it to be a known one is not read again."""
-        path, status = path.resolve(), path.stat()
-        found = cls(
-            path=path, sha256="", domain=domain, size=status.st_size, modified=status.st_mtime_ns
-        )
+        size, modified, _ = status(path)
+        found = cls(path=resolved(path), sha256="", domain=domain, size=size, modified=modified)
         for log in known:
-            if (log.path, log.size, log.modified) == (path, found.size, found.modified):
+            if (log.path, log.size, log.modified) == (found.path, size, modified):
                 return found.model_copy(update={"sha256": log.sha256})
-        digest = hashlib.sha256()
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-        return found.model_copy(update={"sha256": digest.hexdigest()})
+        return found.model_copy(update={"sha256": sha256_of(fetched(path, "logs"))})
 
     @property
     def content(self) -> tuple[str, str | None]:

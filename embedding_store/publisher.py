@@ -14,7 +14,7 @@ from a2dcdr.embedding_store.histories import Stored
 from a2dcdr.embedding_store.manifest import FORMAT, Entry
 from a2dcdr.embedding_store.root import TABLES, Root, VersionFiles
 from a2dcdr.embedding_store.segment import NO_KEYS
-from a2dcdr.errors import StoreError
+from a2dcdr.errors import Overtaken, StoreError
 
 
 def new_stamp() -> int:
@@ -48,8 +48,8 @@ class Publisher:
         files = root.place(max(used, default=0) + 1)
         for name in ("segments", "folder", "dense"):
             root.bring_in(getattr(model, name), getattr(files, name))
+        self._hold(files)
         root.histories.add(files.number, histories, expired_before)
-        self._store.hold([files])
 
         entry.version, entry.parent, entry.tables = files.number, manifest.serving, sizes(files)
         manifest.versions.append(entry)
@@ -123,6 +123,16 @@ class Publisher:
     def close(self) -> None:
         self._store.close()
         self.root.histories.close()
+
+    def _hold(self, files: VersionFiles) -> None:
+        """Whatever happens next, the store is left with no rows that the root does not know of."""
+        self.root.share()
+        self._store.hold([files])
+        try:
+            self.root.share()
+        except Overtaken:  # The other writer may have cleared up before these rows came.
+            self._store.withdraw(files)
+            raise
 
     def _collect_spans(self, ancestors: set[int]) -> None:
         """An ancestor's events go, but their fingerprints stay, so that none is learned twice."""

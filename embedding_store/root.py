@@ -1,22 +1,25 @@
 """A root: the folder that holds one model's published versions. docs/formats.md lays it out."""
 
 import fcntl
-import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.logged import LoggedHistories
 from a2dcdr.embedding_store.manifest import Manifest
+from a2dcdr.embedding_store.mirror import HISTORIES, MANIFEST, TRAINING_STATE, Mirror
 from a2dcdr.embedding_store.segment import Link
-from a2dcdr.embedding_store.table import Table
+from a2dcdr.embedding_store.table import Fetch, Table, in_place
 from a2dcdr.errors import StoreError, UserError
-from a2dcdr.object_store import cache_folder, checked, discard_copies, file_system, is_uri
+from a2dcdr.object_store import discard_copies, file_system, located, names, status
 
 TABLES = ("rows", "counts", "items")
+POLL_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class VersionFiles:
     folder: Path
     segments: Path
     earlier: Path  # the segments of the root's versions
+    fetch: Fetch = field(default=in_place, compare=False)
 
     @property
     def description(self) -> Path:
@@ -39,7 +43,8 @@ class VersionFiles:
 
     @property
     def training_state(self) -> Path:
-        return self.folder / "training.npz"
+        self.fetch(self.folder / TRAINING_STATE)
+        return self.folder / TRAINING_STATE
 
     @property
     def curves(self) -> Path:
@@ -59,7 +64,7 @@ class VersionFiles:
 
     def table(self, name: str) -> Table:
         link = Link(version=self.number, stamp=self.stamp)
-        return Table.open(self.segments / name, link, self.earlier)
+        return Table.open(self.segments / name, link, self.earlier, self.fetch)
 
 
 @dataclass(frozen=True)
@@ -79,17 +84,29 @@ class Root:
     """`location` is a folder or a URI. `path` is the folder, or a local mirror of the URI."""
 
     def __init__(self, location: str | Path) -> None:
-        if is_uri(location):
-            self.location = checked(str(location))
-            self.path = cache_folder("roots", self.location)
-        else:
-            self.path = Path(location)
-            self.location = str(self.path.resolve())
+        self._given = located(location)
+        self._mirror = Mirror(self._given) if isinstance(self._given, str) else None
+        self.path = self._mirror.path if self._mirror else Path(location)
+        self.location = str(self._given if self._mirror else self.path.resolve())
         self.artifacts = f"{self.location}/pipeline"
-        self.histories = LoggedHistories(self.path / "logged.sqlite")
-        self.manifest_file = self.path / "manifest.json"
+        self.manifest_file = self.path / MANIFEST
+        self._fetch: Fetch = self._mirror.fetch if self._mirror else in_place
+
+    def __str__(self) -> str:
+        return str(self._given)
+
+    @cached_property
+    def histories(self) -> LoggedHistories:
+        self._fetch(self.path / HISTORIES)
+        return LoggedHistories(self.path / HISTORIES)
+
+    def poll(self) -> None:
+        """Keeps a mirror's `manifest_file` and histories fresh. Stores charge for each request."""
+        if self._mirror:
+            self._mirror.fetch(unless_within=POLL_SECONDS)
 
     def manifest(self) -> Manifest:
+        self._fetch()
         if not self.manifest_file.exists():
             return Manifest()
         try:
@@ -107,28 +124,33 @@ class Root:
         manifest = self.manifest()
         if manifest.serving is None:
             if manifest.versions:
-                raise UserError(f"No version serves in {self.path} yet. Run a2dcdr promote.")
-            raise UserError(f"{self.path} holds no model. Train one with a2dcdr run or a2dcdr fit.")
+                raise UserError(f"No version serves in {self} yet. Run a2dcdr promote.")
+            raise UserError(f"{self} holds no model. Train one with a2dcdr run or a2dcdr fit.")
         return manifest.serving
 
     def version(self, number: int) -> VersionFiles:
         """A version that is published and still kept."""
         if number not in (available := self.manifest().available):
             kept = ", ".join(map(str, available)) or "none"
-            raise UserError(f"{self.path} has no version {number}, or no longer; it has {kept}.")
-        return self.place(number)
+            raise UserError(f"{self} has no version {number}, or no longer; it has {kept}.")
+        files = self.place(number)
+        self._fetch(files.folder, files.dense)
+        return files
 
     def place(self, number: int) -> VersionFiles:
-        folders = (self.path / name / str(number) for name in ("dense", "versions", "tables"))
-        return VersionFiles(number, *folders, earlier=self.path / "tables")  # type: ignore[misc]
+        dense, folder, segments = (
+            self.path / kind / str(number) for kind in ("dense", "versions", "tables")
+        )
+        return VersionFiles(number, dense, folder, segments, self.path / "tables", self._fetch)
 
     def unpublished(self, folder: Path, dense: str = "dense") -> VersionFiles:
         """A version outside the root, whose tables build on the root's."""
         folders = (folder / dense, folder / "version", folder / "tables")
-        return VersionFiles(0, *folders, earlier=self.path / "tables")
+        return VersionFiles(0, *folders, earlier=self.path / "tables", fetch=self._fetch)
 
     def span(self, number: int) -> SpanFiles:
-        return SpanFiles(self.path / "spans" / str(number))
+        self._fetch(folder := self.path / "spans" / str(number))
+        return SpanFiles(folder)
 
     def report(self, span: int, suffix: str = ".html") -> Path:
         return self.path / "reports" / f"{span}{suffix}"
@@ -139,7 +161,10 @@ class Root:
 
     @contextmanager
     def lock(self, wait: bool = False) -> Iterator[None]:
-        """Keeps other writers out. The system frees the lock if its process dies."""
+        """Keeps this machine's other writers out. The system frees the lock if its process dies.
+
+        At a URI, it also stops a writer on any other machine, and leaving it uploads what changed.
+        """
         if self.path.is_file():
             raise UserError(f"The root must be a folder, but {self.path} is a file.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -147,12 +172,21 @@ class Root:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             except BlockingIOError:
-                raise UserError(f"Another run is writing to {self.path}. Let it finish.") from None
-            yield
+                raise UserError(f"Another run is writing to {self}. Let it finish.") from None
+            with self._mirror.writing() if self._mirror else nullcontext():
+                yield
+
+    def share(self) -> None:
+        """Lets the next writer see the files so far, on whichever machine it runs."""
+        if self._mirror:
+            self._mirror.push()
+            self._mirror.confirm()
 
     def commit(self, manifest: Manifest) -> None:
         draft = self.manifest_file.with_suffix(".draft")
         draft.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+        if self._mirror:
+            self._mirror.push(draft)
         rename_durably(draft, self.manifest_file)
 
     def bring_in(self, source: Path, place: Path) -> None:
@@ -173,29 +207,13 @@ class Root:
         """Deletes what TFX's components wrote, which holds copies of events. Its metadata stays."""
         for folder in self.path.glob("pipeline/*/.system"):
             self.discard(folder.parent)
-        if is_uri(self.location):
-            with file_system(self.artifacts) as files:
-                for name in files.listdir(self.artifacts) if files.exists(self.artifacts) else ():
-                    component = f"{self.artifacts}/{name.rstrip('/')}"
-                    if files.isdir(component):
+        if self._mirror:
+            for name in names(self.artifacts):
+                if status(component := f"{self.artifacts}/{name}").is_folder:
+                    with file_system(component) as files:
                         files.rmtree(component)
-            discard_copies(f"{self.artifacts}/")
+            discard_copies("artifacts", f"{self.artifacts}/")
 
     @property
     def _staging(self) -> Path:
         return self.path / ".a2dcdr-staging"
-
-
-def rename_durably(source: Path, target: Path) -> None:
-    for path in [*source.rglob("*"), source]:
-        _sync(path)
-    source.replace(target)
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -44,6 +44,9 @@ class Store(ABC):
     def follow(self, manifest: Manifest, repair: bool = False) -> None:
         """Shows the histories that the root shows, and lets go of the versions not available."""
 
+    def withdraw(self, files: VersionFiles) -> None:  # noqa: B027
+        """Undoes `hold` for a version that will never be published."""
+
     @abstractmethod
     def forget(self, users: Sequence[bytes]) -> None: ...
 

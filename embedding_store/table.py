@@ -1,7 +1,7 @@
 """A version's table: its own segment of changes, over the segments of the versions before it."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,6 +24,12 @@ _FEW = 256
 _GUESSES = 3
 _MOST_WARMED_BYTES = 1 << 30
 
+Fetch = Callable[..., None]  # makes sure that the given files and folders are on this machine
+
+
+def in_place(*paths: Path) -> None:
+    """The `Fetch` of a root that is a folder."""
+
 
 class Table:
     """Immutable. An entry's *position* counts through the segments, which are newest first."""
@@ -40,14 +46,16 @@ class Table:
         return cls([Segment(keys, columns)], len(keys))
 
     @classmethod
-    def open(cls, folder: Path, link: Link, earlier: Path) -> "Table":
+    def open(cls, folder: Path, link: Link, earlier: Path, fetch: Fetch = in_place) -> "Table":
         """`earlier` has a folder of segments for each version that this one may build on."""
+        fetch(folder)
         headers = [read_header(folder)]
         segments = [open_segment(folder, headers[0], link)]
         while after := headers[-1].after:
             if len(segments) == MAX_SEGMENTS:
                 raise StoreError(f"The table in {folder} is damaged: a segment is repeated.")
             place = earlier / str(after.version) / folder.name
+            fetch(place)
             headers.append(read_header(place))
             segments.append(open_segment(place, headers[-1], after))
         return cls(segments, headers[0].size)

@@ -136,6 +136,12 @@ class ValkeyStore(Store):
         if repair and sure:
             self._sweep(needed)
 
+    def withdraw(self, files: VersionFiles) -> None:
+        self._server.send(("HDEL", self._index, files.stamp))
+        for keys, stamps, _ in _only_in(files.table("rows"), []):
+            if (own := stamps == files.stamp).any():
+                self._let_go(itertools.chain(*self._grouped(keys[own], stamps[own])[1]))
+
     def forget(self, users: Sequence[bytes]) -> None:
         with self._server.durably():
             self._server.send(
@@ -151,7 +157,7 @@ class ValkeyStore(Store):
     def _check_owner(self, held: dict[int, bool], known: dict[int, VersionFiles]) -> None:
         if held.keys() - known.keys():
             raise StoreError(
-                f"{self._server.url} holds versions of this model that {self._root.path} does not. "
+                f"{self._server.url} holds versions of this model that {self._root} does not. "
                 "If the root was restored, run a2dcdr sync. If it is a copy, give it keys of its "
                 "own: run a2dcdr sync --store files, then a2dcdr sync --store URL."
             )
@@ -229,7 +235,7 @@ class ValkeyStore(Store):
 
     def _incomplete(self) -> StoreError:
         return StoreError(
-            f"{self._server.url} does not hold all of the model in {self._root.path}. "
+            f"{self._server.url} does not hold all of the model in {self._root}. "
             "Load it with a2dcdr sync."
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.embedding_store.root import rename_durably
+from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.errors import UserError
 from a2dcdr.model import ranking_graph
@@ -20,6 +20,7 @@ from a2dcdr.model.signatures import RANK, Inputs
 from a2dcdr.model.trainer import load_network
 from a2dcdr.model.upgrade import upgraded
 from a2dcdr.model.version import Version
+from a2dcdr.object_store import on_disk
 
 WITH_FEATURES = "with_features"
 
@@ -28,7 +29,7 @@ def export_bundle(root: str | Path, out: str | Path, version: int | None = None)
     """Writes a version, by default the serving one, into `out`, a TF Serving base path."""
     opened = upgraded(root)
     files = opened.version(version or opened.serving())
-    target = Path(out, str(files.number))
+    target = on_disk(out) / str(files.number)
     if target.exists():
         raise UserError(f"{target} exists already.")
     bundle = _Bundle(Version(files))

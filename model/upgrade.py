@@ -116,7 +116,9 @@ def _convert(old: Path, files: VersionFiles, entry: Entry, root: Root) -> ModelD
     first, since = ledger["first_event"], ledger["eval_since"]
     periods = [Period(span=None, first_event=first, last_event=since - 1)]
     logs = [LogFile(**log) for log in ledger["logs"]]
-    if all(g.path.is_file() and LogFile.of(g.path, None, []).content == g.content for g in logs):
+    if all(
+        Path(g.path).is_file() and LogFile.of(g.path, None, []).content == g.content for g in logs
+    ):
         # The events that were held out are still to be learned, and only these files have them.
         entry.span, last = entry.version, to_milliseconds(to_moment(entry.last_event))
         periods.append(Period(span=entry.span, first_event=since, last_event=last))

@@ -61,6 +61,7 @@ class Deployment:
 
     def _follow(self) -> None:
         """The manifest is replaced whole, so its file tells whether there is anything to do."""
+        self._root.poll()
         status = self._root.manifest_file.stat()
         if (state := (status.st_ino, status.st_mtime_ns)) == self._followed:
             return

@@ -11,7 +11,7 @@ QUEUE = 64
 class ServerOptions:
     """The queue and the cache are each worker's own."""
 
-    root: Path
+    root: str | Path
     host: str = "127.0.0.1"
     port: int = 8500
     rest_port: int | None = None

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.embedding_store.root import Root, rename_durably
+from a2dcdr.embedding_store.durable import rename_durably
+from a2dcdr.embedding_store.root import Root
 from a2dcdr.steps.plan import Plan
 
 FORMAT = 2

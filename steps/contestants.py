@@ -21,14 +21,14 @@ class Contestant:
         self, root: str | Path, number: int | None, first: "Contestant | None" = None
     ) -> None:
         store = upgraded(root)
-        self.root = store.path.resolve()
+        self.root = store.location
         self.number = store.serving() if number is None else number
         files = store.version(self.number)
         self.version, self.ledger = Version(files), Ledger.of(files)
         self.settings = self.version.description.settings
         self.name = f"version {self.number}"
         if first and first.root != self.root:
-            self.name += f" of {self.root.name}"
+            self.name += f" of {Path(self.root).name}"
         self.own_domain_baseline = bool(
             first and first.settings.model.cross_domain and not self.settings.model.cross_domain
         )

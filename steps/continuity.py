@@ -36,7 +36,7 @@ def check_settings(old: ModelDescription, settings: Settings, root: Root, afresh
         for name, (before, now) in values.items():
             if before != now:
                 raise UserError(
-                    f"The model in {root.path} has {name} {before}, but this run has {now}. "
+                    f"The model in {root} has {name} {before}, but this run has {now}. "
                     f"Keep it the same, or start afresh with {fix}."
                 )
 
@@ -63,6 +63,6 @@ def check_events(schema: EventSchema, found: Survey, new: pa.Table, root: Root) 
         if problem:
             kind = "clicks and skips" if domain.has_skips else "positives alone"
             raise UserError(
-                f'The model in {root.path} learned "{domain.name}" from {kind}, but this run has '
+                f'The model in {root} learned "{domain.name}" from {kind}, but this run has '
                 f"{problem} there. Check the labels, or start afresh with another --root."
             )

@@ -14,6 +14,7 @@ from a2dcdr.data_tools.shards import by_shard, regroup
 from a2dcdr.data_tools.timelines import cut, in_order
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import LogSettings
+from a2dcdr.object_store import Location
 from a2dcdr.progress import track
 from a2dcdr.settings import Settings
 
@@ -25,7 +26,7 @@ _EVENTS_PER_PIECE = 65_536
 
 def open_logs(
     logs: Logs, settings: Settings, schema: EventSchema, bad_rows: str | Path | None
-) -> tuple[list[Path], Iterator[pa.Table]]:
+) -> tuple[list[Location], Iterator[pa.Table]]:
     """The logs' files, and their events with a column for each of the schema's features."""
     files, log_format, left = (
         sources(logs),

@@ -21,6 +21,7 @@ from a2dcdr.evaluation.scoring import SAMPLED_COLUMNS
 from a2dcdr.evaluation.slices import BUILT_IN, Categories, Slicer
 from a2dcdr.evaluation.thresholds import check_thresholds, parse_thresholds
 from a2dcdr.log_settings import Columns, LogSettings
+from a2dcdr.object_store import Location, on_disk, resolved
 from a2dcdr.steps.contestants import Contestant
 from a2dcdr.steps.evaluated_log import (
     Logs,
@@ -168,11 +169,11 @@ class _Scores:
         return findings
 
 
-def _check_outputs(logs: Sequence[Path], outputs: Mapping[str, str | Path | None]) -> None:
-    taken = {path.resolve(): "log" for path in logs}
+def _check_outputs(logs: Sequence[Location], outputs: Mapping[str, str | Path | None]) -> None:
+    taken = {resolved(path): "log" for path in logs}
     for name, output in outputs.items():
         if output:
-            path = Path(output).resolve()
+            path = on_disk(output).resolve()
             if path.is_dir():
                 raise UserError(f"{output} is a folder. Name a file for the {name}.")
             if path in taken:

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from a2dcdr.embedding_store.address import chosen
+from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.forgotten import Forgotten
 from a2dcdr.embedding_store.publisher import Publisher
-from a2dcdr.embedding_store.root import Root, rename_durably
+from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import StoreError, UserError
+from a2dcdr.object_store import discard_copies, is_uri
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,11 @@ OUT_OF_REACH = (
     "what the weights, rows and counts have learned; to remove that, retrain with --afresh",
     "digests of the ids and events, which the root keeps in order to leave them out",
     "backups and copies, prediction files, a store's RDB and AOF files, and any store used before",
+)
+_OUT_OF_REACH_AT_A_URI = (
+    "the bucket's old versions of objects, if it keeps any",
+    "other machines' mirrors until they next read the root, and the logs and artifacts that they "
+    "downloaded; without Valkey, also the events that they recorded",
 )
 
 
@@ -62,10 +69,12 @@ def forget(
         spans = (place.span(number).events for number in place.numbered("spans"))
         events = sum(_erase(path, names) for path in spans if path.exists())
         place.discard_artifacts()
+        discard_copies("logs")
         for path in place.path.glob("reports/*-bad-rows.csv"):
             path.unlink()
         histories = publisher.forget([name.encode() for name in names])
-    return {"histories": histories, "events": events, "out_of_reach": list(OUT_OF_REACH)}
+    beyond = [*OUT_OF_REACH, *(_OUT_OF_REACH_AT_A_URI if is_uri(root) else ())]
+    return {"histories": histories, "events": events, "out_of_reach": beyond}
 
 
 @contextmanager

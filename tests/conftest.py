@@ -4,15 +4,18 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
+import secrets
 import shutil
 
 import hypothesis
 import pytest
 
 import a2dcdr
+from a2dcdr.object_store import file_system
 from a2dcdr.times import DAY
 from tests import servers
 from tests.fixtures import SETTINGS, read_rows, write_rows
+from tests.object_stores import BUCKET, s3_server
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -75,3 +78,30 @@ def continued(root, days, tmp_path_factory):
     copy = shutil.copytree(root, tmp_path_factory.mktemp("continued") / "root")
     assert a2dcdr.fit(days[0], copy, SETTINGS).version == 2
     return copy
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Mirrors and downloads stay out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def s3_environment(tmp_path_factory):
+    """Starts an S3 server, and sets its variables for this process and its children."""
+    with (
+        s3_server(tmp_path_factory.mktemp("s3")) as variables,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        with file_system(BUCKET):
+            yield variables
+
+
+@pytest.fixture
+def s3(s3_environment):
+    """The URI of an empty folder on a real S3 server. Mark the test `scale`."""
+    return f"{BUCKET}/{secrets.token_hex(4)}"

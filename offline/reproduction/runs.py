@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from a2dcdr.data_tools.ragged import Array
-from a2dcdr.embedding_store.root import rename_durably
+from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.metrics import hit_rate, ndcg
 from a2dcdr.offline.ranking import Scorer, catalogue_ranks, draw_candidates, sampled_ranks

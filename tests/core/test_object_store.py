@@ -1,4 +1,6 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -47,8 +49,29 @@ def test_discarding_artifacts_reaches_their_copies(tmp_path):
     assert not copy.exists() and not list((tmp_path / "root/pipeline").iterdir())
 
 
-@pytest.mark.parametrize("uri", ["xyz://key:secret@bucket/a", "xyz://bucket/a?Signature=secret"])
+@pytest.mark.parametrize("uri", ["s3://key:secret@bucket/a", "s3://bucket/a?Signature=secret"])
 def test_credentials_in_a_uri_are_refused_and_not_repeated(uri):
     with pytest.raises(UserError, match="without credentials") as caught:
         fetched(uri)
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("ftp://host/root", "Expected a local path, gs://, s3:// or file://, got ftp://"),
+        ("s3://", "Expected a URI such as"),
+        (Path("s3://bucket/root"), "give it as a string"),
+    ],
+)
+def test_a_location_that_cannot_be_used_is_refused(location, message):
+    with pytest.raises(UserError, match=message):
+        Root(location)
+
+
+def test_a_changed_file_is_fetched_again_and_unused_copies_go(tmp_path):
+    (tmp_path / "log").write_text("one")
+    old = fetched(f"file://{tmp_path}/log")
+    os.utime(old.parents[1], (0, 0))
+    (tmp_path / "log").write_text("three")
+    assert fetched(f"file://{tmp_path}/log").read_text() == "three" and not old.exists()
