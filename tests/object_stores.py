@@ -19,8 +19,8 @@ BUCKET = "s3://models"
 def s3_server(folder):
     """Gives the environment that TensorFlow's and Beam's file systems need to reach `BUCKET`."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Use tests/on_loopback.sh."
-    program = shutil.which("minio", path=PLACES)
-    assert program, "minio is missing. Install conda-forge's minio-server into .venv/servers."
+    if not (program := shutil.which("minio", path=PLACES)):
+        pytest.skip("Install conda-forge's minio-server into .venv/servers.")
     address, secret = f"127.0.0.1:{free_port()}", secrets.token_hex(16)
     (folder / "data" / BUCKET.removeprefix("s3://")).mkdir(parents=True)
     own = {

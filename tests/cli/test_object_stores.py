@@ -10,7 +10,7 @@ import a2dcdr
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.object_store import upload
 from tests.fixtures import SETTINGS, command, read_rows
-from tests.object_stores import BUCKET, machine
+from tests.object_stores import machine
 from tests.servers import eventually, free_port
 
 pytestmark = pytest.mark.scale
@@ -63,9 +63,3 @@ def test_a_store_that_refuses_or_is_down_does_not_pass_for_an_empty_one(s3, faul
     result = command("rollback", "--root", s3)
     assert result.returncode == 1 and result.stderr.startswith(f"{s3}/index cannot be used")
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in result.stderr
-
-
-def test_a_glob_may_begin_at_the_bucket(s3, log):
-    upload(log, f"{s3}-log.csv")
-    pattern = f"{BUCKET}/{s3.rpartition('/')[2]}-*.csv"
-    assert json.loads(command("inspect", pattern, "--json").stdout)["events"] == len(read_rows(log))

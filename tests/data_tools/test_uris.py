@@ -44,6 +44,12 @@ def test_folders_and_globs_find_what_they_would_on_a_disk(uri, tmp_path):
             sources(f"{uri}/{pattern}")
 
 
+@pytest.mark.scale
+def test_a_glob_may_begin_at_the_bucket(s3, log):
+    upload(log, uri := f"{s3}-log.csv")
+    assert [source.path for source in sources(f"{s3}-*.csv")] == [uri]
+
+
 def test_events_are_read_with_their_catalogue(uri):
     settings = LogSettings(item_features="topic", catalogue=f"{uri}/items.csv")
     settings = LogSettings.model_validate_json(settings.model_dump_json())

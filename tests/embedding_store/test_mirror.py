@@ -139,7 +139,7 @@ def test_of_two_writers_the_later_one_wins_and_the_other_is_told(uri, on, valkey
     with on("first"):
         publish(uri, valkey.url, 0)
         outcomes, seen = [], []
-        for step in itertools.count(1):
+        for step in itertools.count(2):  # The first is the claim, and a tie is settled by lot.
             try:
                 if not publish_interrupted(step, rival, uri, None, step, KEYS[:10]):
                     break
