@@ -21,7 +21,7 @@ from tfx.types.standard_artifacts import PushedModel
 
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
-from a2dcdr.object_store import download, is_uri, upload
+from a2dcdr.object_store import download, exists, is_uri, upload
 from a2dcdr.steps.publishing import Outcome
 from a2dcdr.tfx_pipeline.artifacts import RunPlan, read_outcome
 
@@ -64,7 +64,7 @@ class Attempt:
     def _run(self, component: str, name: str) -> None:
         logger.info("Component %s is running.", component)
         # TFX would take up what a killed try has left.
-        if tf.io.gfile.exists(leftovers := f"{self._root.artifacts}/{component}"):
+        if exists(leftovers := f"{self._root.artifacts}/{component}"):
             tf.io.gfile.rmtree(leftovers)
         compiled = Compiler().compile(self._pipeline)
         substitute_runtime_parameter(compiled, {PIPELINE_RUN_ID_PARAMETER_NAME: name})
@@ -84,7 +84,7 @@ class Attempt:
             artifacts = metadata.store.get_artifacts_by_context(run.id)
         made = {each.type: each for each in artifacts if each.state == each.LIVE}
         plan, push = made.get(RunPlan.TYPE_NAME), made.get(PushedModel.TYPE_NAME)
-        if not plan or not tf.io.gfile.exists(plan.uri):
+        if not plan or not exists(plan.uri):
             raise self._not_under_way()
         end = push if plan.custom_properties["planned"].int_value else plan
         done = sum(each.last_known_state == each.COMPLETE for each in executions)
@@ -98,15 +98,17 @@ class Attempt:
 
     @contextmanager
     def _metadata(self) -> Iterator[None]:
-        """SQLite needs a local file, so one in an object store is worked on as a copy."""
+        """SQLite needs a local file, so one in an object store is worked on as a copy.
+
+        A failed component is then not recorded, which to a later try is as if it had not begun.
+        """
         stored = f"{self._root.artifacts}/metadata.sqlite"
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "metadata.sqlite") if is_uri(stored) else Path(stored)
-            if is_uri(stored) and tf.io.gfile.exists(stored):
+            if is_uri(stored) and exists(stored):
                 download(stored, path)
             self._pipeline.metadata_connection_config = sqlite_metadata_connection_config(str(path))
-            try:
-                yield
-            finally:
-                if is_uri(stored) and path.exists():
-                    upload(path, stored)
+            yield
+            if is_uri(stored):
+                self._root.share()  # It fails if a run on another machine has taken over.
+                upload(path, stored)

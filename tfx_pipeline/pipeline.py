@@ -55,7 +55,7 @@ def create_pipeline(
                 component.with_beam_pipeline_args([_IN_PROCESS])
     return Pipeline(
         pipeline_name="a2dcdr",
-        pipeline_root=place.artifacts,
+        pipeline_root=place.artifacts.removeprefix("file://"),  # Beam lacks that scheme.
         components=[survey, *later],
         beam_pipeline_args=[_IN_PROCESS, _NO_IMAGE, *beam_args],  # The last of a name counts.
     )

@@ -7,8 +7,13 @@ import pytest
 
 import a2dcdr
 from a2dcdr.embedding_store.root import Root
+from a2dcdr.object_store import names, upload
+from a2dcdr.settings import Options
 from a2dcdr.steps import planning
+from a2dcdr.tfx_pipeline.local import attempting
+from a2dcdr.tfx_pipeline.pipeline import create_pipeline
 from tests.fixtures import SEED_NOISE, SETTINGS
+from tests.object_stores import machine
 
 pytestmark = pytest.mark.scale
 
@@ -50,3 +55,19 @@ def test_a_dask_cluster_gives_the_local_model(second_day):
             "--dask_partition_size=1",
         )
     assert len({task["worker"] for task in tasks.data}) == 2
+
+
+def test_components_on_different_machines_share_only_a_bucket(s3, log, days, continued, tmp_path):
+    with machine(tmp_path / "first"):
+        a2dcdr.fit(log, root := f"{s3}/root", SETTINGS)
+        upload(days[0], day := f"{s3}/logs/day.csv")
+    pipeline = create_pipeline([day], root, SETTINGS, Options())
+    for component in pipeline.components:
+        with machine(tmp_path / component.id), attempting(pipeline, root, None, "day") as attempt:
+            outcome = attempt.launch(component.id)
+    expected = Root(continued).manifest().entry(2).metrics["auc"]
+    assert (outcome.version, outcome.report) == (2, f"{root}/reports/2.html")
+    assert outcome.metrics["auc"] == pytest.approx(expected, abs=1e-4)
+    with machine(tmp_path / "last"):
+        a2dcdr.forget(root, "u1")
+        assert names(f"{root}/pipeline") == ["metadata.sqlite"]
