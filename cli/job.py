@@ -83,6 +83,8 @@ def _job(
     except (ValueError, TypeError):
         raise UserError("Expected a JSON object after --settings-json.") from None
     given |= pairs(overrides) | {name: value for name, value in flags.items() if value is not None}
+    if config and settings_json != "{}":
+        raise UserError("Give --config or --settings-json, not both.")
     options = Options(switch=not no_switch, retry=retry, afresh=afresh)
     return Job(logs, str(root), Settings.load(config, given), options, store, beam_arg or [])
 

@@ -205,7 +205,9 @@ class Root:
 
     def discard_artifacts(self) -> None:
         """Deletes what TFX's components wrote, which holds copies of events. Its metadata stays."""
-        for folder in self.path.glob("pipeline/*/.system"):
+        for folder in self.path.glob("pipeline/attempt-*"):
+            self.discard(folder)
+        for folder in self.path.glob("pipeline/*/.system"):  # As format 1 laid them out.
             self.discard(folder.parent)
         if self._mirror:
             for name in names(self.artifacts):

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from a2dcdr.data_tools.sources import Log
@@ -17,6 +18,7 @@ from a2dcdr.embedding_store.manifest import Entry
 from a2dcdr.embedding_store.publisher import publishing
 from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.errors import UserError
+from a2dcdr.model.spans import read_marks
 from a2dcdr.model.upgrade import upgraded
 from a2dcdr.settings import Options, Settings
 from a2dcdr.steps.plan import Plan
@@ -68,6 +70,14 @@ def begin(
         return Outcome(None, stop.gate)
 
 
+@contextmanager
+def following(plan: Plan) -> Iterator[None]:
+    """Holds the root for a step between `begin` and `publish`."""
+    with holding(plan.root) as root:
+        _check_current(plan, root)
+        yield
+
+
 def publish(
     plan: Plan,
     model: VersionFiles,
@@ -91,11 +101,9 @@ def publish(
     )
     with holding(plan.root) as root, publishing(root, store) as publisher:
         manifest = publisher.manifest
-        for number in manifest.available[-1:]:  # A scheduler may repeat a step that had ended.
-            if manifest.last_span == plan.span and root.version(number).stamp == model.stamp:
-                return Outcome(number, **judged)
-        if (manifest.serving, manifest.last_span + 1) != (plan.serving, plan.span):
-            raise UserError(f"{plan.root} has changed since this run began. Run it again.")
+        if _is_settled(plan, model, gate["publish"], root):  # A scheduler may repeat a step.
+            return Outcome(manifest.available[-1] if gate["publish"] else None, **judged)
+        _check_current(plan, root)
         # Without an earlier model there is nothing for a bad day to spoil.
         if not gate["publish"] and not plan.warm_start:
             return Outcome(None, **judged)
@@ -112,3 +120,20 @@ def publish(
         expired = plan.days_ago(retention.history_days)
         number = publisher.publish(model, entry, histories, expired, plan.options.switch)
     return Outcome(number, **judged)
+
+
+def _check_current(plan: Plan, root: Root) -> None:
+    manifest = root.manifest()
+    if (manifest.serving, manifest.last_span + 1) != (plan.serving, plan.span):
+        raise UserError(f"{root} has changed since this run began. Run it again from the start.")
+
+
+def _is_settled(plan: Plan, model: VersionFiles, passed: bool, root: Root) -> bool:
+    """Whether the root's last run is this one: it has its model, or has kept its events."""
+    manifest = root.manifest()
+    if manifest.last_span != plan.span or not manifest.versions:
+        return False
+    if manifest.versions[-1].span == plan.span:
+        return root.version(manifest.versions[-1].version).stamp == model.stamp
+    kept = root.span(plan.span)
+    return not passed and np.array_equal(read_marks(kept), read_marks(plan.span_files))

@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import tensorflow as tf
+from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.runners import create_runner
 from tfx.dsl.compiler.compiler import Compiler
 from tfx.dsl.compiler.constants import (
+    PIPELINE_ROOT_PARAMETER_NAME,
     PIPELINE_RUN_CONTEXT_TYPE_NAME,
     PIPELINE_RUN_ID_PARAMETER_NAME,
 )
@@ -20,9 +23,9 @@ from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtim
 from tfx.types.standard_artifacts import PushedModel
 
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.errors import UserError
+from a2dcdr.errors import Overtaken, UserError
 from a2dcdr.object_store import download, exists, is_uri, upload
-from a2dcdr.steps.publishing import Outcome
+from a2dcdr.steps.publishing import Outcome, holding
 from a2dcdr.tfx_pipeline.artifacts import RunPlan, read_outcome
 
 logger = logging.getLogger(__name__)
@@ -31,14 +34,17 @@ logging.getLogger("absl").addFilter(lambda record: "property_predicate" not in s
 
 
 class Attempt:
-    """ML Metadata is its only record: a root's current attempt is its newest pipeline run.
+    """ML Metadata is its only record: a root's current attempt is its newest pipeline run."""
 
-    Use it while holding the root's lock.
-    """
-
-    def __init__(self, pipeline: Pipeline, root: Root, run_id: str) -> None:
+    def __init__(self, pipeline: Pipeline, root: str | Path, run_id: str) -> None:
         self.components = [component.id for component in pipeline.components]
-        self._pipeline, self._root, self._run_id = pipeline, root, run_id
+        self._pipeline, self._root, self._run_id = pipeline, Root(root), run_id
+        self._stored = f"{self._root.artifacts}/metadata.sqlite"
+        runner = StandardOptions(pipeline.beam_pipeline_args).runner
+        try:
+            create_runner(runner)
+        except (ValueError, ImportError, AttributeError) as error:
+            raise UserError(f"Beam cannot load the runner {runner}: {error}") from None
 
     def launch(self, component: str) -> Outcome | None:
         """The first component begins a new attempt. The one that ends the run gives its outcome.
@@ -49,29 +55,40 @@ class Attempt:
             listed = ", ".join(self.components)
             raise UserError(f'Expected one of the components {listed}; got "{component}".')
         place = self.components.index(component)
-        with self._metadata():
+        if place and is_uri(self._stored):  # Taking the lock would stop a newer run.
+            with self._metadata():
+                self._progress()
+        with holding(self._root.location) as root, self._metadata() as metadata:
             if not place:
-                self._root.discard_artifacts()
-                self._run(component, f"{uuid.uuid4().hex} {self._run_id}")
+                root.discard_artifacts()
+                self._run(component, f"{uuid.uuid4().hex[:12]} {self._run_id}", root, metadata)
             name, done, outcome = self._progress()
             if place > done and not outcome:
                 raise UserError(f"{self.components[done]} must finish before {component}.")
             if place == done and not outcome:
-                self._run(component, name)
+                self._run(component, name, root, metadata)
                 _, done, outcome = self._progress()
         return outcome if place == done - 1 else None
 
-    def _run(self, component: str, name: str) -> None:
+    def _run(self, component: str, name: str, root: Root, metadata: Path) -> None:
         logger.info("Component %s is running.", component)
-        # TFX would take up what a killed try has left.
-        if exists(leftovers := f"{self._root.artifacts}/{component}"):
-            tf.io.gfile.rmtree(leftovers)
+        folder = f"{self._pipeline.pipeline_info.pipeline_root}/attempt-{name.split()[0]}"
+        _delete(f"{folder}/{component}")  # TFX would take up what a killed try has left.
         compiled = Compiler().compile(self._pipeline)
-        substitute_runtime_parameter(compiled, {PIPELINE_RUN_ID_PARAMETER_NAME: name})
+        substitute_runtime_parameter(
+            compiled, {PIPELINE_RUN_ID_PARAMETER_NAME: name, PIPELINE_ROOT_PARAMETER_NAME: folder}
+        )
         for node in compiled.nodes:
             if node.pipeline_node.node_info.id != component:
                 node.pipeline_node.execution_options.skip.SetInParent()
-        LocalDagRunner().run_with_ir(compiled)
+        try:
+            LocalDagRunner().run_with_ir(compiled)
+            root.share()
+        except Overtaken:  # It may be by `forget`, which must not find its events written back.
+            _delete(f"{folder}/{component}")
+            raise
+        if is_uri(self._stored):
+            upload(metadata, self._stored)
 
     def _progress(self) -> tuple[str, int, Outcome | None]:
         """The attempt's name, how many components have finished, and any outcome."""
@@ -97,18 +114,16 @@ class Attempt:
         )
 
     @contextmanager
-    def _metadata(self) -> Iterator[None]:
-        """SQLite needs a local file, so one in an object store is worked on as a copy.
-
-        A failed component is then not recorded, which to a later try is as if it had not begun.
-        """
-        stored = f"{self._root.artifacts}/metadata.sqlite"
+    def _metadata(self) -> Iterator[Path]:
+        """SQLite needs a local file, so one in an object store is worked on as a copy."""
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "metadata.sqlite") if is_uri(stored) else Path(stored)
-            if is_uri(stored) and exists(stored):
-                download(stored, path)
+            path = Path(scratch, "metadata.sqlite") if is_uri(self._stored) else Path(self._stored)
+            if is_uri(self._stored) and exists(self._stored):
+                download(self._stored, path)
             self._pipeline.metadata_connection_config = sqlite_metadata_connection_config(str(path))
-            yield
-            if is_uri(stored):
-                self._root.share()  # It fails if a run on another machine has taken over.
-                upload(path, stored)
+            yield path
+
+
+def _delete(folder: str) -> None:
+    if exists(folder):
+        tf.io.gfile.rmtree(folder)

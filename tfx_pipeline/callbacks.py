@@ -8,7 +8,7 @@ from a2dcdr.data_tools.ragged import to_offsets
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.features import timeline_features
 from a2dcdr.object_store import delivering
-from a2dcdr.steps.publishing import holding
+from a2dcdr.steps.publishing import following
 from a2dcdr.steps.training import train
 from a2dcdr.tfx_pipeline.artifacts import model_files, read_plan
 from a2dcdr.tfx_pipeline.records import read_records
@@ -32,7 +32,7 @@ def preprocessing_fn(
 def run_fn(arguments: FnArgs) -> None:
     chunks = (_keyed(batch) for files in arguments.train_files for batch in read_records(files))
     plan = read_plan(arguments.custom_config["plan"], files=True)
-    with holding(plan.root), delivering(arguments.serving_model_dir.rpartition("/")[0]) as folder:
+    with following(plan), delivering(arguments.serving_model_dir.rpartition("/")[0]) as folder:
         train(plan, chunks, model_files(plan, folder))
 
 

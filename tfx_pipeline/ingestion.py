@@ -65,7 +65,6 @@ def ExampleGen(
     made = read_plan(plan.uri)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
     examples.span = made.span
-    folders = {split: artifact_utils.get_split_uri([examples], split) for split in SPLITS}
     with beam_pipeline as pipeline:
         _ = (
             pipeline
@@ -74,7 +73,7 @@ def ExampleGen(
             | beam.Reshuffle()
             | "Divide" >> beam.FlatMap(_divide, made)
             | beam.GroupByKey()
-            | "Cut" >> beam.Map(_cut, made, folders)
+            | "Cut" >> beam.Map(_cut, made, examples.uri)
         )
 
 
@@ -90,13 +89,13 @@ def _divide(place: tuple[str, int], plan: Plan) -> Iterator[tuple[str, pa.Table]
             yield "-".join(f"{part:06}" for part in shard), piece
 
 
-def _cut(group: tuple[str, Iterable[pa.Table]], plan: Plan, folders: dict[str, str]) -> None:
+def _cut(group: tuple[str, Iterable[pa.Table]], plan: Plan, uri: str) -> None:
     """A shard's files are named after it, so a worker that repeats it changes nothing."""
     name, pieces = group
     shard = Shard(*map(int, name.split("-")))
-    for split, timelines in plan.timelines(shard, list(pieces)).items():
-        with delivering(folders[split]) as folder:
-            write_records(timelines, folder / f"timelines-{name}.gz")
+    with delivering(uri) as folder:
+        for split, timelines in plan.timelines(shard, list(pieces)).items():
+            write_records(timelines, folder / f"Split-{split}" / f"timelines-{name}.gz")
 
 
 @component

@@ -34,7 +34,7 @@ def run(
     options = Options(switch=switch, retry=retry, afresh=afresh)
     listed = [logs] if isinstance(logs, Log) else logs
     pipeline = create_pipeline(listed, root, settings or Settings(), options, store, beam_args)
-    with attempting(pipeline, root, store, "local") as attempt:
+    with attempting(pipeline, root, store, "local") as attempt, holding(root):
         return next(filter(None, map(attempt.launch, attempt.components)))
 
 
@@ -42,11 +42,10 @@ def run(
 def attempting(
     pipeline: Pipeline, root: str | Path, store: str | None, run_id: str
 ) -> Iterator[Attempt]:
-    """Holds the root, and lends the components a password that the store's URL has."""
+    """Lends the components a password that the store's URL has."""
     password, before = store and without_password(store)[1], os.environ.get(PASSWORD_VARIABLE, "")
     os.environ[PASSWORD_VARIABLE] = password or before
     try:
-        with holding(root) as opened:
-            yield Attempt(pipeline, opened, run_id)
+        yield Attempt(pipeline, root, run_id)
     finally:
         os.environ[PASSWORD_VARIABLE] = before

@@ -1,5 +1,6 @@
 """The pipeline's definition, for any TFX runner."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from a2dcdr.data_tools.sources import Log, Source
 from a2dcdr.embedding_store.address import without_password
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import checked
 from a2dcdr.settings import Options, Settings
 from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, LOGS, ExampleGen, SchemaCheck, Survey
 from a2dcdr.tfx_pipeline.records import SPLITS
@@ -33,10 +35,12 @@ def create_pipeline(
     store: str | None = None,
     beam_args: Sequence[str] = (),
 ) -> Pipeline:
-    """Parameters end up in ML Metadata, so a store's password must come from the environment."""
+    """Parameters end up in ML Metadata, so they must hold no password."""
     place, address = Root(root), without_password(store)[0] if store else ""
     if odd := set(place.location) & set("\\*?[]"):
         raise UserError(f"TFX cannot work in a folder with {min(odd)} in its path: {root}.")
+    for uri in re.finditer(r"\w+://.*", "\n".join(map(str, logs))):
+        checked(uri[0])
     survey = Survey(
         logs=LOGS.dump_json(
             [log if isinstance(log, Source) else str(log) for log in logs]

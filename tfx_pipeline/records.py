@@ -46,6 +46,7 @@ def write_records(lists: pa.RecordBatch, path: Path) -> None:
     with tf.io.TFRecordWriter(str(draft), _PACKING) as writer:
         for record in to_records(lists):
             writer.write(record)
+    path.parent.mkdir(exist_ok=True)
     draft.replace(path)
 
 

@@ -25,7 +25,7 @@ from tfx.types.standard_artifacts import (
 from a2dcdr.object_store import delivering, fetched
 from a2dcdr.steps.judgement import judgement, scorers
 from a2dcdr.steps.plan import Plan
-from a2dcdr.steps.publishing import holding, publish
+from a2dcdr.steps.publishing import following, publish
 from a2dcdr.tfx_pipeline.analysis import analyse
 from a2dcdr.tfx_pipeline.artifacts import (
     JUDGEMENT_FILE,
@@ -49,7 +49,7 @@ def Evaluator(
     """TFMA's AUC is binned and knows nothing of sampling noise, so the gate uses the exact one."""
     made, out = read_plan(plan.uri, files=True), f"{evaluation.uri}/predictions"
     files = sorted(tf.io.gfile.glob(f"{artifact_utils.get_split_uri([examples], 'eval')}/*"))
-    with holding(made.root):
+    with following(made):
         with beam_pipeline as pipeline:
             _ = pipeline | beam.Create(enumerate(files)) | beam.ParDo(_Score(made, model.uri, out))
         scored = [

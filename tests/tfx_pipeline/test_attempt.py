@@ -15,11 +15,11 @@ from a2dcdr.embedding_store.root import Root
 from a2dcdr.settings import Options
 from a2dcdr.tfx_pipeline.local import attempting
 from a2dcdr.tfx_pipeline.pipeline import create_pipeline
-from tests.fixtures import SETTINGS
+from tests.fixtures import SETTINGS, settings
 
 
-def launch(log, root, component, run_id="monday"):
-    with attempting(create_pipeline([log], root, SETTINGS, Options()), root, None, run_id) as run:
+def launch(log, root, component, run_id="monday", chosen=SETTINGS):
+    with attempting(create_pipeline([log], root, chosen, Options()), root, None, run_id) as run:
         return run.launch(component)
 
 
@@ -33,6 +33,7 @@ def test_a_component_runs_only_in_its_turn_and_in_the_current_run(root, log, day
     with pytest.raises(a2dcdr.UserError, match="Run sunday is not under way"):
         launch(days[0], copy, "ExampleGen", "sunday")
     a2dcdr.forget(copy, "u1")
+    assert [path.name for path in (copy / "pipeline").iterdir()] == ["metadata.sqlite"]
     with pytest.raises(a2dcdr.UserError, match="Start it from Survey"):
         launch(days[0], copy, "ExampleGen")
 
@@ -40,9 +41,20 @@ def test_a_component_runs_only_in_its_turn_and_in_the_current_run(root, log, day
     assert launch(log, copy, "Publisher", "tuesday") is None
 
 
+def test_a_runner_that_beam_lacks_and_a_uri_with_a_password_are_refused_at_once(log, tmp_path):
+    with pytest.raises(a2dcdr.UserError, match="cannot load the runner Flnk"):
+        a2dcdr.run(log, tmp_path, beam_args=["--runner=Flnk"])
+    with pytest.raises(a2dcdr.UserError, match="without credentials"):
+        a2dcdr.run(f"video=file://me:s3cret@{log}", tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.scale
-def test_components_that_are_stopped_or_repeated_publish_once(root, days, tmp_path, monkeypatch):
-    copy = shutil.copytree(root, tmp_path / "root")
+@pytest.mark.parametrize(("min_auc", "version"), [(0, 2), (1, None)])
+def test_components_that_are_stopped_or_repeated_end_the_run_once(
+    root, days, tmp_path, monkeypatch, min_auc, version
+):
+    copy, chosen = shutil.copytree(root, tmp_path / "root"), settings(gate__min_auc=min_auc)
 
     def stop(*_, **__):
         raise KeyboardInterrupt
@@ -51,7 +63,8 @@ def test_components_that_are_stopped_or_repeated_publish_once(root, days, tmp_pa
         if component.id in ("Trainer", "Publisher"):  # Its work is done, but is not recorded.
             with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
                 patch.setattr(Launcher, "_publish_successful_execution", stop)
-                launch(days[0], copy, component.id)
-        outcomes = [launch(days[0], copy, component.id) for _ in range(2)]
-    assert [outcome.version for outcome in outcomes] == [2, 2]
-    assert Root(copy).manifest().available == [1, 2]
+                launch(days[0], copy, component.id, chosen=chosen)
+        outcomes = [launch(days[0], copy, component.id, chosen=chosen) for _ in range(2)]
+    assert [outcome.version for outcome in outcomes] == [version, version]
+    manifest = Root(copy).manifest()
+    assert (manifest.serving, len(manifest.versions + manifest.unlearned)) == (version or 1, 2)

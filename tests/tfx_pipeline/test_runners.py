@@ -31,7 +31,7 @@ def second_day(root, days, continued, tmp_path, monkeypatch):
         assert outcome.metrics["auc"] == pytest.approx(expected["auc"], abs=SEED_NOISE)
         for user in (b"u1", b"u2", b"u3"):
             assert Root(copy).histories.read(user) == Root(continued).histories.read(user) != b""
-        assert len(list(Path(copy).glob("pipeline/ExampleGen/examples/*/Split-train/*"))) > 2
+        assert len(list(Path(copy).glob("pipeline/*/ExampleGen/examples/*/Split-train/*"))) > 2
         print(f"AUC {outcome.metrics['auc']:.4f}, against {expected['auc']:.4f}")
 
     return run
