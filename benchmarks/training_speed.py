@@ -8,6 +8,7 @@ from pathlib import Path
 import a2dcdr
 from a2dcdr.cli.output import print_table
 from a2dcdr.embedding_store.root import Root
+from a2dcdr.model.strategy import Strategy
 from a2dcdr.settings import Options
 from a2dcdr.steps.in_process import keyed, shards
 from a2dcdr.steps.planning import make_plan
@@ -59,13 +60,14 @@ def _our_speed(log: Path, settings: a2dcdr.Settings, scratch: Path) -> float:
     """Includes reading, shuffling and laying out the batches, unlike the peer's figure."""
     plan = make_plan(log, Root(scratch), settings, Options(), scratch)
     timelines = next(shards(plan))["train"]
-    training = Training(plan, [keyed(plan.description.events, timelines)], scratch)
+    training = Training(plan, [keyed(plan.description.events, timelines)], scratch, Strategy())
     steps = (step for epoch in itertools.count() for step in training.steps(epoch, plan.eval_since))
-    for step in itertools.islice(steps, _WARM_UP_STEPS):
+    for [step] in itertools.islice(steps, _WARM_UP_STEPS):
         training.trainer.step(step)
     start, events = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < _SECONDS:
-        training.trainer.step(step := next(steps))
+        [step] = next(steps)
+        training.trainer.step(step)
         events += len(step.batch.slot)
     return events / elapsed
 

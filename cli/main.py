@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from a2dcdr.cli import data, evaluation, operations, output, reproduce, serving, training
+from a2dcdr.cli import data, evaluation, operations, output, reproduce, serving, training, worker
 from a2dcdr.errors import UserError
 from a2dcdr.threads import suit_small_machine
 
@@ -18,6 +18,7 @@ app.command()(data.simulate)
 app.command()(data.inspect)
 app.command()(training.run)
 app.command()(training.fit)
+app.command()(worker.worker)
 app.command()(evaluation.evaluate)
 app.command()(operations.status)
 app.command()(operations.rollback)

@@ -10,6 +10,7 @@ import a2dcdr
 from a2dcdr.cli.arguments import Json
 from a2dcdr.cli.job import Job, taking_a_job
 from a2dcdr.cli.output import print_json, print_metrics
+from a2dcdr.cli.worker import serve_unless_chief
 from a2dcdr.errors import UserError
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train, evaluate and publish a model, as a TFX pipeline."""
+    if component in (None, "Trainer"):
+        serve_unless_chief(job.settings)
     if component is None:
         _check_logs(job)
         options = {"store": job.store, "beam_args": job.beam_args, **dict(job.options)}
@@ -53,6 +56,7 @@ def fit(job: Job, as_json: Json = False) -> None:
     """Do what run does in one process, without TFX."""
     if job.beam_args:
         raise UserError("fit does not use Beam. Give --beam-arg to run.")
+    serve_unless_chief(job.settings)
     _check_logs(job)
     outcome = a2dcdr.fit(job.logs, job.root, job.settings, store=job.store, **dict(job.options))
     _tell(outcome, job, as_json)

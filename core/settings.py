@@ -43,6 +43,8 @@ class TrainingSettings(Section):
     dropout: Share = 0.2
     rare_count: NonNegativeFloat = 12.0
     negatives: int = Field(1024, ge=1, le=16_384)
+    strategy: Literal["one_device", "mirrored", "parameter_servers"] = "one_device"
+    cluster_timeout: float = Field(300.0, gt=0, le=86_400)
 
 
 class GateSettings(Section):

@@ -10,10 +10,11 @@ import tf_keras as keras
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.model.batches import Batch
 from a2dcdr.model.description import ModelDescription
-from a2dcdr.model.embedding_rows import EmbeddingRows
+from a2dcdr.model.embedding_rows import EmbeddingRows, RowGradient
 from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
 from a2dcdr.model.network import ClickNetwork, Pass
 from a2dcdr.model.signatures import batch_inputs
+from a2dcdr.model.strategy import replica_number
 
 _ANCHOR_WEIGHT = 0.01
 _WARM_UP_STEPS = 100
@@ -52,18 +53,12 @@ def step_spec(description: ModelDescription) -> Step:
 class A2DCDR(tfrs.Model):
     """The served `network`, the embedding `rows`, and the networks that exist for training only."""
 
-    def __init__(self, description: ModelDescription, row_count: int, **kwargs: Any) -> None:
+    def __init__(self, description: ModelDescription, rows: EmbeddingRows, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.description = description
         settings, domains = description.settings, range(len(description.events.domains))
         self.network = ClickNetwork(description, name="network")
-        self.rows = EmbeddingRows(
-            row_count,
-            settings.model.width,
-            settings.training.row_learning_rate,
-            settings.training.row_decay,
-            name="rows",
-        )
+        self.rows = rows
         # Rows are averaged over one run's steps, but the optimizer counts its ancestors' too.
         self.earlier_steps = self.add_weight(
             "earlier_steps", initializer="zeros", trainable=False, dtype=tf.int64
@@ -79,6 +74,7 @@ class A2DCDR(tfrs.Model):
         self.clubs = [CLUB(name=f"club_{domain}") for domain in domains]
         self.reconstructors = [Reconstructor(name=f"reconstructor_{domain}") for domain in domains]
         self.compile(optimizer=keras.optimizers.legacy.Adam(settings.training.learning_rate))
+        _ = self.optimizer.iterations  # Made on first use, which fails inside a mirrored step.
 
     def own_steps(self) -> tf.Tensor:
         return tf.cast(self.optimizer.iterations - self.earlier_steps, tf.float32)
@@ -89,20 +85,29 @@ class A2DCDR(tfrs.Model):
 
     def _forward(self, rows: tf.Tensor, step: Step, training: bool) -> Pass:
         # Dropout follows from the step's number, so that a resumed run repeats an unbroken one.
-        seed = tf.stack([self.description.settings.seed, self.optimizer.iterations])
+        own_seed = self.description.settings.seed + (replica_number() << 32)
+        seed = tf.stack([own_seed, self.optimizer.iterations])
         return self.network(rows, step.batch, seed if training else None)
 
     def compute_loss(self, inputs: Step, training: bool = False) -> tf.Tensor:
         return self.loss_terms(self.rows(inputs.rows), inputs, training)["loss"]
 
     def train_step(self, step: Step, regularise: float = 1.0) -> dict[str, tf.Tensor]:
-        """Takes one step, with the auxiliary losses scaled by `regularise`."""
+        """Takes one step, with the auxiliary losses scaled by `regularise`.
+
+        Under a strategy, `step` is one replica's part, and counts by its share of the events.
+        """
+        replicas = tf.distribute.get_replica_context()
+        own_events = tf.cast(tf.size(step.batch.slot), tf.float32)
+        events = replicas.all_reduce(tf.distribute.ReduceOp.SUM, own_events)
         rows = self.rows(step.rows)
         with tf.GradientTape() as tape:
             tape.watch(rows)
             terms = self.loss_terms(rows, step, True, regularise)
         variables = self.trainable_variables
-        row_gradient, *gradients = tape.gradient(terms["loss"], [rows, *variables])
+        row_gradient, *gradients = tape.gradient(
+            terms["loss"], [rows, *variables], output_gradients=own_events / events
+        )
 
         number = tf.cast(self.optimizer.iterations, tf.float32) + 1
         own_number = self.own_steps() + 1
@@ -113,10 +118,15 @@ class A2DCDR(tfrs.Model):
         self.optimizer.apply_gradients(
             [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
         )
-        summed = tf.convert_to_tensor(row_gradient) * tf.cast(tf.size(step.batch.slot), tf.float32)
+        summed = tf.convert_to_tensor(row_gradient) * events
         row_pace = warm_up * tf.where(self.earlier_steps > 0, _DAILY_ROW_PACE, 1.0)
-        self.rows.update(step.rows, rows, summed, row_pace * step.evidence, own_number)
+        found = RowGradient(step.rows, rows, summed, row_pace * step.evidence)
+        replicas.merge_call(self._update_rows, (found, own_number))
         return terms
+
+    def _update_rows(self, strategy: Any, found: RowGradient, number: tf.Tensor) -> None:
+        of_each_replica = strategy.experimental_local_results
+        self.rows.update(of_each_replica(found), of_each_replica(number)[0])
 
     def loss_terms(
         self, rows: tf.Tensor, step: Step, training: bool, regularise: float = 1.0

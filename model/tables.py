@@ -1,6 +1,8 @@
 """A version's three tables, and the rules by which their entries go."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -53,3 +55,16 @@ class Tables:
     def _without(self, keys: Array) -> "Tables":
         """Their counts go too, so that they have to earn admission again."""
         return replace(self, rows=self.rows.without(keys), counts=self.counts.without(keys))
+
+
+@dataclass(frozen=True)
+class _LazyColumn:
+    read: Callable[[Array], Array]
+
+    def take(self, positions: Array, axis: int) -> Array:
+        return self.read(positions)
+
+
+def lazy_column(read: Callable[[Array], Array]) -> Array:
+    """A column that is never whole in memory. A table only ever `take`s pieces of its columns."""
+    return cast(Array, _LazyColumn(read))

@@ -1,7 +1,9 @@
 """Training's state after its latest epoch, kept in the root so that a killed run can resume."""
 
 import hashlib
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.steps.plan import Plan
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Progress(BaseModel):
@@ -27,26 +29,33 @@ class Progress(BaseModel):
 
 
 class Checkpoint:
-    """A root has one. Only a run of the same events and settings takes it up."""
+    """A root has one. A run of the same events and settings takes it up, under any strategy."""
 
     def __init__(self, plan: Plan) -> None:
         self._path = Root(plan.root).path / ".a2dcdr-checkpoint.npz"
         sources = sorted(log.sha256 for log in plan.ledger.logs), plan.absorbed, plan.events
-        run = [FORMAT, plan.description.model_dump_json(), plan.warm_start, plan.span, sources]
+        placement = {"settings": {"training": {"strategy", "cluster_timeout"}}}
+        model = plan.description.model_dump_json(exclude=placement)
+        run = [FORMAT, model, plan.warm_start, plan.span, sources]
         self.run = hashlib.sha256(str(run).encode()).hexdigest()[:16]
 
-    def load(self) -> tuple[Progress, dict[str, Array]]:
-        """Without a checkpoint of this run, no progress and no state."""
+    def load(self, restore: Callable[[Mapping[str, Array]], None]) -> Progress:
+        """Hands over the state of a checkpoint of this run, to be read an array at a time."""
         if self._path.exists():
             with np.load(self._path) as stored:
                 if stored["run"] == self.run:
-                    state = {name: stored[name] for name in stored.keys() - {"run", "progress"}}
-                    return Progress.model_validate_json(stored["progress"].item()), state
-        return Progress(), {}
+                    restore(stored)
+                    return Progress.model_validate_json(stored["progress"].item())
+        return Progress()
 
-    def save(self, progress: Progress, state: Mapping[str, Array]) -> None:
+    def save(self, progress: Progress, state: Iterable[tuple[str, Array]]) -> None:
+        """Writes what `np.savez` would, but holds one array at a time."""
         draft = self._path.with_suffix(".draft.npz")
-        np.savez(draft, run=self.run, progress=progress.model_dump_json(), **state)
+        heading = {"run": self.run, "progress": progress.model_dump_json()}
+        with zipfile.ZipFile(draft, "w") as archive:
+            for name, value in chain(heading.items(), state):
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.save(file, value, allow_pickle=False)
         rename_durably(draft, self._path)
 
     def discard(self) -> None:

@@ -8,9 +8,11 @@ refits from the start on all the events, for the number of epochs that was best.
 import json
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import tensorflow as tf
 
+from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.publisher import new_stamp
 from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.evaluation.report import by_domain
@@ -27,11 +30,14 @@ from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.export import export
 from a2dcdr.model.items import with_catalogue
 from a2dcdr.model.objective import Step
+from a2dcdr.model.parameter_servers import ParameterServers
 from a2dcdr.model.sampler import Sampler
-from a2dcdr.model.tables import Tables
+from a2dcdr.model.strategy import Strategy, mirrored, shared
+from a2dcdr.model.tables import Tables, lazy_column
 from a2dcdr.model.trainer import Trainer
 from a2dcdr.model.working_set import WorkingSet, read_chunk
 from a2dcdr.progress import track
+from a2dcdr.settings import TrainingSettings
 from a2dcdr.steps.checkpoint import Checkpoint, Progress
 from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.validation import best_epoch, has_peaked, logit_correction, validation_figures
@@ -45,16 +51,23 @@ _MAX_ROUNDING_EFFECT = 0.0005
 
 
 def train(plan: Plan, chunks: Iterable[KeyedTimelines], out: VersionFiles) -> None:
-    checkpoint = Checkpoint(plan)
-    with tempfile.TemporaryDirectory() as scratch:
-        training = Training(plan, chunks, Path(scratch))
-        curves = training.run(checkpoint)
-    training.save(out, curves)
+    checkpoint, strategy = Checkpoint(plan), _strategy(plan.description.settings.training)
+    with tempfile.TemporaryDirectory() as scratch, strategy.explaining_failures():
+        training = Training(plan, chunks, Path(scratch), strategy)
+        training.save(out, training.run(checkpoint))
     checkpoint.discard()
 
 
+def _strategy(settings: TrainingSettings) -> Strategy:
+    if settings.strategy == "parameter_servers":
+        return ParameterServers(settings.cluster_timeout)
+    return mirrored() if settings.strategy == "mirrored" else Strategy()
+
+
 class Training:
-    def __init__(self, plan: Plan, chunks: Iterable[KeyedTimelines], scratch: Path) -> None:
+    def __init__(
+        self, plan: Plan, chunks: Iterable[KeyedTimelines], scratch: Path, strategy: Strategy
+    ) -> None:
         self.plan, self.description = plan, plan.description
         self.settings = settings = plan.description.settings
         parent = Root(plan.root).version(plan.warm_start) if plan.warm_start else None
@@ -64,13 +77,13 @@ class Training:
         self.working = working = WorkingSet.gather(
             chunks, self.description, replace(tables, items=items), expired, scratch
         )
-        self.trainer = Trainer(self.description, len(working.keys))
+        self.trainer = Trainer(self.description, len(working.keys), strategy)
+        self.replicas = strategy.replicas
+        if self.replicas > 1:
+            logger.info("Sharing each step among %d devices.", self.replicas)
         if parent:
             self.trainer.continue_from(parent, working.tables.rows, working.keys)
         self.sampler = Sampler(self.description, working)
-        self.scorer = Scorer(
-            self.description, working.index, working.tables.counts, items, self.trainer.predict
-        )
         self.batch_size = settings.training.batch_size
         if not parent:
             small_batch = max(_MIN_BATCH, working.events // _MIN_STEPS_PER_EPOCH)
@@ -79,12 +92,7 @@ class Training:
     def run(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         trainer, events = self.trainer, f"{self.working.events:,}"
         untrained = {} if self.plan.warm_start else trainer.state()
-        progress, state = checkpoint.load()
-        trainer.restore(state)
-        if state:
-            logger.info("Resuming from the checkpoint of an interrupted run.")
-        del state
-
+        progress = checkpoint.load(self._resume)
         if self.plan.warm_start:
             epochs = self.settings.training.daily_epochs
             logger.info("Continuing version %d on %s events.", self.plan.warm_start, events)
@@ -93,16 +101,20 @@ class Training:
             logger.info("Refitting on all %s training events, to epoch %d.", events, epochs)
             if not progress.phase("refit"):
                 trainer.restore(untrained)
-        del untrained
+                trainer.rows.reset()
         for epoch in range(len(progress.phase("refit")) + 1, epochs + 1):
             self._epoch(epoch, self.plan.eval_since, f"Epoch {epoch} of {epochs}")
             self._record(progress, checkpoint, "refit", {})
         predictions = self._validation_predictions()
         self._calibrate(predictions)
-        trainer.settle()
         if not self.plan.warm_start:
             self._choose_row_type(predictions)
         return progress.curves
+
+    def _resume(self, state: Mapping[str, Array]) -> None:
+        logger.info("Resuming from the checkpoint of an interrupted run.")
+        self.trainer.restore(state)
+        self.trainer.rows.restore(state)
 
     def _search(self, progress: Progress, checkpoint: Checkpoint) -> int:
         qualities = [point["validation/quality"] for point in progress.phase("search")]
@@ -115,10 +127,10 @@ class Training:
             self._record(progress, checkpoint, "search", figures)
         return best_epoch(qualities)
 
-    def steps(self, epoch: int, until: int) -> Iterator[Step]:
+    def steps(self, epoch: int, until: int) -> Iterator[list[Step]]:
         """One epoch over the events before `until`, holding one chunk in memory at a time.
 
-        Each step is prepared on another thread while the one before it is taken.
+        Each step, a part for each replica, is prepared on another thread during the one before.
         """
         steps = self._steps(epoch, until)
         with ThreadPoolExecutor(1) as thread:
@@ -127,24 +139,25 @@ class Training:
                 coming = thread.submit(next, steps, None)
                 yield step
 
-    def _steps(self, epoch: int, until: int) -> Iterator[Step]:
+    def _steps(self, epoch: int, until: int) -> Iterator[list[Step]]:
         random = np.random.default_rng([self.settings.seed, epoch])
         for number in random.permutation(len(self.working.chunks)):
             chunk = read_chunk(self.working.chunks[number])
             for group in chunk.scoring(chunk.timestamp < until).groups(self.batch_size, random):
-                yield self.sampler.step(group, random)
+                yield [self.sampler.step(part, random) for part in shared(group, self.replicas)]
 
     def _epoch(self, epoch: int, until: int, title: str) -> None:
-        sized = ((step, len(step.batch.slot)) for step in self.steps(epoch, until))
+        sized = ((step, sum(len(p.weights) for p in step)) for step in self.steps(epoch, until))
         for step in track(sized, title, self.working.events):
-            self.trainer.step(step)
+            self.trainer.step(*step)
+        self.trainer.finish()
 
-    def _validation_predictions(self) -> pa.Table:
-        parts = []
-        for chunk in map(read_chunk, self.working.chunks):
-            parts.append(
-                self.scorer.score(chunk.scoring(chunk.timestamp >= self.plan.validation_since))
-            )
+    def _validation_predictions(self, row_type: str = "float32") -> pa.Table:
+        working, since = self.working, self.plan.validation_since
+        predict, tables = partial(self.trainer.predict, row_type=row_type), working.tables
+        scorer = Scorer(self.description, working.index, tables.counts, tables.items, predict)
+        chunks = map(read_chunk, working.chunks)
+        parts = [scorer.score(chunk.scoring(chunk.timestamp >= since)) for chunk in chunks]
         return pa.concat_tables(parts)
 
     def _record(
@@ -159,7 +172,7 @@ class Training:
                 tf.summary.scalar(name, value)
         writer.close()
         progress.curves.append({"phase": phase, "epoch": epoch, **point})
-        checkpoint.save(progress, self.trainer.state())
+        checkpoint.save(progress, chain(self.trainer.state().items(), self.trainer.rows.state()))
 
     def _calibrate(self, predictions: pa.Table) -> None:
         parts, levels = by_domain(predictions), self.trainer.served.calibration
@@ -173,32 +186,26 @@ class Training:
 
     def _choose_row_type(self, exact: pa.Table) -> None:
         """Later runs keep to the choice, as they share this one's rows."""
-        rows = self.trainer.model.rows.values
-        values = rows.numpy()
-        rows.assign(values.astype(np.float16).astype(np.float32))
-        before, after = map(validation_figures, (exact, self._validation_predictions()))
-        rows.assign(values)
+        before, after = map(validation_figures, (exact, self._validation_predictions("float16")))
         moves = [abs(before[name] - after[name]) for name in before if name.startswith("auc/")]
         if any(move > _MAX_ROUNDING_EFFECT for move in moves):
             logger.info("Keeping float32 rows: float16 would move the validation AUC.")
             self.description = self.description.model_copy(update={"row_type": "float32"})
 
     def save(self, out: VersionFiles, curves: list[dict[str, Any]]) -> None:
-        rows, working, stamp = self.trainer.model.rows, self.working, new_stamp()
+        trainer, working, stamp = self.trainer, self.working, new_stamp()
         out.folder.mkdir(parents=True)
         out.stamp_file.write_text(str(stamp))
-        export(self.trainer.served, self.description, stamp, out.dense)
-        state = self.trainer.state()
-        del state[rows.lag.name]
+        export(trainer.served, self.description, stamp, out.dense)
         trained = working.tables.rows.updated(
             working.keys,
-            values=state.pop(rows.values.name).astype(self.description.row_type),
-            squares=state.pop(rows.squares.name),
+            values=lazy_column(partial(trainer.served_rows, row_type=self.description.row_type)),
+            squares=lazy_column(lambda positions: trainer.rows.squares.read(positions).numpy()),
             stamp=np.full(len(working.keys), stamp, np.uint32),
         )
         tables = replace(working.tables, rows=trained)
         tables.within(self.settings.retention.max_rows, working.index.fallback_keys).save(out)
-        np.savez(out.training_state, **state)
+        np.savez(out.training_state, **trainer.state())
         out.curves.write_text(json.dumps(curves))
         out.description.write_bytes(self.description.model_dump_json(indent=2).encode())
         out.ledger.write_bytes(self.plan.ledger.model_dump_json(indent=2).encode())

@@ -12,6 +12,7 @@ from a2dcdr.data_tools.ragged import to_offsets
 from a2dcdr.data_tools.schema import Domain, EventSchema
 from a2dcdr.model.batches import KeyedTimelines, make_batch
 from a2dcdr.model.description import ModelDescription
+from a2dcdr.model.embedding_rows import EmbeddingRows
 from a2dcdr.model.objective import A2DCDR, Step
 from tests.fixtures import settings
 
@@ -27,8 +28,8 @@ def make_model(skips=(True, False), **flags):
         longest_gap=10**9,
         time_of_day=True,
     )
-    model = A2DCDR(description, ROWS)
-    model.rows.values.assign(tf.random.normal([ROWS, 16], stddev=0.3))
+    model = A2DCDR(description, EmbeddingRows(ROWS, description.settings))
+    model.rows.values.write(tf.range(ROWS), tf.random.normal([ROWS, 16], stddev=0.3))
     model(step(users((1, 1))))
     for weight in model.network.record.weights:
         weight.assign(tf.random.normal(weight.shape, stddev=0.05))
@@ -137,8 +138,8 @@ def test_the_objective_is_equation_12():
 
 def test_a_step_lowers_the_loss_and_touches_only_its_batchs_rows():
     model, inputs = make_model(training__dropout=0), step(users((2, 2), (3, 1)))
-    before = model.rows.values.numpy()
+    before = model.rows(tf.range(ROWS)).numpy()
     losses = [float(model.train_step(inputs)["click"]) for _ in range(5)]
     assert losses[-1] < losses[0]
-    changed = np.flatnonzero((model.rows.values.numpy() != before).any(axis=1))
+    changed = np.flatnonzero((model.rows(tf.range(ROWS)).numpy() != before).any(axis=1))
     assert set() < set(changed) <= set(inputs.rows.numpy()) < set(range(ROWS))

@@ -6,15 +6,13 @@ from tests.model.test_objective import ROWS, make_model, step, users
 
 def test_the_served_weights_are_the_weighted_mean_of_every_steps_weights():
     trainer = Trainer(make_model().description, ROWS)
-    watched = [trainer.model.rows.values, trainer.model.network.encoder.hidden_kernel]
-    history = []
+    rows, history = np.arange(ROWS), []
     for number in range(1, 21):
         trainer.step(step(users((number % 7, number % 3))))
-        history.append([variable.numpy() for variable in watched])
-    trainer.settle()
+        history.append([trainer.rows(rows), trainer.model.network.encoder.hidden_kernel.numpy()])
     weights = [number * (number + 1) for number in range(1, 21)]
-    watched[1] = trainer.served.encoder.hidden_kernel
-    for variable, values in zip(watched, zip(*history, strict=True), strict=True):
-        assert np.abs(variable - values[-1]).max() > 1e-4
-        np.testing.assert_allclose(variable, np.average(values, 0, weights), atol=1e-6)
+    served = [trainer.served_rows(rows, "float32"), trainer.served.encoder.hidden_kernel]
+    for mean, values in zip(served, zip(*history, strict=True), strict=True):
+        assert np.abs(mean - values[-1]).max() > 1e-4
+        np.testing.assert_allclose(mean, np.average(values, 0, weights), atol=1e-6)
     assert len(trainer.state()) == len(trainer._variables())
