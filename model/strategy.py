@@ -53,7 +53,7 @@ def shared(timelines: KeyedTimelines, replicas: int) -> list[KeyedTimelines]:
     if replicas == 1:
         return [timelines]
     scored = np.flatnonzero(timelines.scored)
-    parts = []
+    parts: list[KeyedTimelines] = []
     # The network cannot take an empty batch, so a handful of events are repeated.
     for events in np.array_split(np.resize(scored, max(len(scored), replicas)), replicas):
         own = np.zeros_like(timelines.scored)

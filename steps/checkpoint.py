@@ -51,7 +51,7 @@ class Checkpoint:
     def save(self, progress: Progress, state: Iterable[tuple[str, Array]]) -> None:
         """Writes what `np.savez` would, but holds one array at a time."""
         draft = self._path.with_suffix(".draft.npz")
-        heading = {"run": self.run, "progress": progress.model_dump_json()}
+        heading: dict[str, Any] = {"run": self.run, "progress": progress.model_dump_json()}
         with zipfile.ZipFile(draft, "w") as archive:
             for name, value in chain(heading.items(), state):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:

@@ -34,7 +34,7 @@ def fit(log, root):
 
 def ended(process, status=0):
     try:
-        messages = process.communicate(timeout=600)[1]
+        messages = process.communicate(timeout=90)[1]
     finally:
         process.kill()
     assert process.returncode == status, messages
@@ -64,6 +64,12 @@ class Cluster:
             for index in range(2):
                 if (job, index) not in self.tasks:
                     self.tasks[job, index] = self.start(job, index, *command, stderr=None)
+
+    def wait_until_up(self):
+        self.fill()
+        for job in ("worker", "ps"):
+            for index, address in enumerate(self.jobs[job]):
+                eventually(Task(job, index, address).answers, 600)
 
     def chief(self, log, root, *flags):
         self.fill()
@@ -125,6 +131,12 @@ def test_two_devices_train_as_one_does_and_one_continues(log, days, continued, t
     assert_as_good(tmp_path, continued, 2)
 
 
+def test_a_task_ends_cleanly_when_asked_to(tasks):
+    tasks.wait_until_up()
+    tasks.tasks["ps", 0].terminate()
+    ended(tasks.tasks.pop(("ps", 0)))
+
+
 def test_a_cluster_trains_two_days_as_one_device_does(tasks, log, days, continued, tmp_path):
     for version, day in enumerate([log, days[0]], 1):
         ended(tasks.chief(day, tmp_path))
@@ -141,13 +153,25 @@ def test_a_run_outlives_a_killed_worker(tasks, root, days, unbroken, tmp_path):
     assert_as_good(copy, unbroken, 2)
 
 
+def test_a_restarted_worker_is_taken_back(tasks, root, days, unbroken, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "root")
+    chief = tasks.chief(days[0], copy, LONGER)
+    tasks.wait_for_second_epoch(copy)
+    chief.send_signal(signal.SIGSTOP)  # It must not finish while the worker starts.
+    tasks.kill("worker", 0)
+    tasks.wait_until_up()
+    chief.send_signal(signal.SIGCONT)
+    assert "Taking back worker 0" in ended(chief)
+    assert_as_good(copy, unbroken, 2)
+
+
 def test_a_killed_server_is_named_and_a_rerun_resumes(tasks, root, days, unbroken, tmp_path):
     copy = shutil.copytree(root, tmp_path / "root")
     chief = tasks.chief(days[0], copy, LONGER)
     tasks.wait_for_second_epoch(copy)
     tasks.kill("ps", 1)
     messages = ended(chief, status=1)
-    assert messages.splitlines()[-1].startswith(f"Lost ps 1 ({tasks.jobs['ps'][1]}). Once every")
+    assert f"Lost ps 1 ({tasks.jobs['ps'][1]}). Once every task is up" in messages
     assert "Traceback" not in messages
     assert Root(copy).serving() == 1
 
@@ -155,17 +179,12 @@ def test_a_killed_server_is_named_and_a_rerun_resumes(tasks, root, days, unbroke
     assert_as_good(copy, unbroken, 2)
 
 
-def test_a_run_with_no_worker_left_ends_and_a_task_stops_when_asked(tasks, root, days, tmp_path):
+def test_a_run_ends_if_one_worker_is_dead_and_the_other_silent(tasks, root, days, tmp_path):
     copy = shutil.copytree(root, tmp_path / "root")
-    tasks.fill()
-    for job in ("worker", "ps"):
-        for index, address in enumerate(tasks.jobs[job]):
-            eventually(Task(job, index, address).answers, 600)
+    tasks.wait_until_up()
     chief = tasks.chief(days[0], copy, LONGER, "--set=training.cluster_timeout=3")
     assert any(line.startswith("Continuing") for line in chief.stderr)
-    tasks.kill("worker", 0)
+    tasks.tasks["worker", 0].send_signal(signal.SIGSTOP)
     tasks.kill("worker", 1)
-    assert "Lost worker 0" in ended(chief, status=1)
-
-    tasks.tasks["ps", 0].send_signal(signal.SIGTERM)
-    ended(tasks.tasks.pop(("ps", 0)))
+    assert "Lost worker 1" in ended(chief, status=1)
+    tasks.kill("worker", 0)
