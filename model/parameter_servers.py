@@ -1,6 +1,7 @@
 """Training on a cluster: the chief makes batches, workers take steps, and servers keep state."""
 
 import logging
+import os
 import re
 import threading
 from collections import deque
@@ -19,6 +20,7 @@ from a2dcdr.model.strategy import Strategy, Terms
 logger = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
+_LONGEST_PING_SECONDS = 60
 _RESUME = "Once every task is up, run the same command again: it resumes after the last full epoch."
 
 
@@ -61,6 +63,10 @@ class ParameterServers(Strategy):
                 "Start it with `a2dcdr worker`."
             )
         self._cluster.wait(timeout)
+        # Without pings, a call to a machine that has vanished would never return, even on exit.
+        pause = round(1000 * min(timeout, _LONGEST_PING_SECONDS))
+        pings = f"grpc.keepalive_time_ms={pause},grpc.keepalive_timeout_ms={pause}"
+        os.environ.setdefault("TF_GRPC_DEFAULT_OPTIONS", pings)
         with self.explaining_failures():
             distribution = _connect(*map(tuple, self._cluster.jobs.values()))
         servers = [f"/job:ps/task:{task.number}/device:CPU:0" for task in self._cluster.tasks("ps")]
@@ -120,7 +126,8 @@ class ParameterServers(Strategy):
     def _lose(self, worker: Task, step: _Step, reason: str) -> None:
         if not (self._idle or self._under_way) or self._cluster.absent("ps"):
             raise self._failure(reason)
-        logger.warning("Going on without %s: %s.", worker, _first_line(reason))
+        reason = _first_line(reason) if worker.answers() else "it does not answer"
+        logger.warning("Going on without %s: %s.", worker, reason)
         self._lost.append(worker)
         self._waiting.append(step)
 

@@ -34,7 +34,7 @@ def fit(log, root):
 
 def ended(process, status=0):
     try:
-        messages = process.communicate(timeout=90)[1]
+        messages = process.communicate(timeout=600)[1]
     finally:
         process.kill()
     assert process.returncode == status, messages
