@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -93,9 +94,8 @@ def cpu_ticks(process):
 
 @pytest.fixture(scope="module")
 def tasks():
-    interfaces = subprocess.check_output(["ip", "-json", "link", "show", "up"])
-    if {link.get("ifname", "lo") for link in json.loads(interfaces)} != {"lo"}:
-        pytest.skip("TensorFlow's servers listen on every interface. Use tests/on_loopback.sh.")
+    # TensorFlow's servers listen on every interface.
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Use tests/on_loopback.sh."
     cluster = Cluster()
     yield cluster
     for task in list(cluster.tasks):
