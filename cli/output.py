@@ -3,8 +3,12 @@
 import json
 import logging
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
 from typing import Any
 
 
@@ -13,6 +17,29 @@ class _CurrentStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)
+
+
+class _QuietLoader(SourceFileLoader):
+    """TensorFlow 2.21's libraries write notices as they load, before they read their log level."""
+
+    _NOTICES = re.compile(rb"^(I\d{4} |WARNING: All log messages before absl).*\n", re.MULTILINE)
+
+    @classmethod
+    def find_spec(cls, name: str, *_: object) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "tensorflow" else None
+        if spec and spec.origin:
+            spec.loader = cls(name, spec.origin)
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+            os.dup2(held.fileno(), 2)
+            try:
+                super().exec_module(module)
+            finally:
+                os.dup2(stderr.fileno(), 2)
+                held.seek(0)
+                stderr.write(self._NOTICES.sub(b"", held.read()))
 
 
 def set_up_logging(verbose: bool) -> None:
@@ -24,6 +51,7 @@ def set_up_logging(verbose: bool) -> None:
         return
     os.environ.setdefault("GLOG_minloglevel", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    sys.meta_path.insert(0, _QuietLoader)
     logging.captureWarnings(True)
     logging.getLogger().setLevel(logging.CRITICAL)
     logging.getLogger("a2dcdr").setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -43,4 +44,8 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'a2dcdr' has no attribute {name!r}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Failures still arrive as exceptions.
+    # Each of Google's cloud clients, which TensorFlow and TFX load, would ask for a newer Python.
+    warnings.filterwarnings(
+        "ignore", "You are using a Python", FutureWarning, "google", append=True
+    )
     return getattr(importlib.import_module(f"a2dcdr.{_HOMES[name]}"), name)
