@@ -1,16 +1,35 @@
 # Everything is installed into .venv; only Python 3.10 or 3.11 and make are needed.
 PYTHON ?= python3
-VENV ?= .venv
+# The version of TFX. STACK=1.21 gets a .venv-1.21 of its own, and also runs on Python 3.12.
+STACK ?= 1.16
+VENV ?= .venv$(filter-out -1.16,-$(STACK))
+CHROOT ?= .venv-debian-13
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 PYTHON_VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
-CONSTRAINTS := $(wildcard constraints/tfx-1.16-python-$(PYTHON_VERSION).txt)
+CONSTRAINTS := $(wildcard constraints/tfx-$(STACK)-python-$(PYTHON_VERSION).txt)
 SOURCE := core cli data_tools embedding_store evaluation model offline serving steps tfx_pipeline
 
 # Google's libraries would otherwise probe the cloud metadata address.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test test-scale lint install servers peers
+.PHONY: demo test test-scale lint install servers peers constraints chroot
+
+ifeq ($(wildcard constraints/tfx-$(STACK)-*),)
+$(error STACK must be 1.16 or 1.21)
+endif
+
+# TFX 1.21's wheels need glibc 2.39. On an older one, the goals are made inside Debian 13.
+OLD_GLIBC := $(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk -F '[ .]' '$$3 < 39')
+ifneq ($(and $(filter 1.21,$(STACK)),$(OLD_GLIBC)),)
+
+$(or $(MAKECMDGOALS),demo): chroot
+	@:
+
+chroot: | $(UV)
+	tests/in_debian_13.sh $(CHROOT) $(PYTHON) $(MAKE) $(MAKECMDGOALS) PYTHON=$(BIN)/python
+
+else
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -28,10 +47,6 @@ lint: install
 	$(BIN)/mypy -p a2dcdr
 
 install: $(VENV)/.linked
-
-$(UV):
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet uv
 
 $(VENV)/.installed: pyproject.toml $(CONSTRAINTS) | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
@@ -52,3 +67,19 @@ servers: | $(UV)
 peers: | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-peers
 	$(UV) pip install --quiet --python .venv-peers/bin/python -r benchmarks/peers/requirements.txt
+
+# Brings every file into line with pyproject.toml. Pins stay, but for the packages in UPGRADE.
+constraints: | $(UV)
+	for file in constraints/tfx-*.txt; do \
+		set -- $$(basename $$file .txt | tr - ' '); \
+		glibc=$$([ $$2 = 1.16 ] && echo 2_28 || echo 2_39); \
+		echo "tfx==$$2.*" | $(UV) pip compile --quiet pyproject.toml --all-extras --constraints - \
+			--python-version $$4 --python-platform x86_64-manylinux_$$glibc --no-header \
+			--no-annotate $(UPGRADE:%=--upgrade-package %) -o $$file || exit; \
+	done
+
+endif
+
+$(UV):
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
