@@ -33,7 +33,8 @@ def test_a_root_from_tfx_1_16_scores_as_it_did(expected):
             np.testing.assert_allclose(found, scores, atol=1e-6)
 
 
-@pytest.mark.parametrize("train", ["fit", pytest.param("run", marks=pytest.mark.scale)])
+@pytest.mark.scale
+@pytest.mark.parametrize("train", ["fit", "run"])
 def test_a_root_from_tfx_1_16_goes_on(expected, train):
     if train == "run" and platform.machine() == "aarch64":
         pytest.skip("TFX has no wheels for Linux on arm64.")
