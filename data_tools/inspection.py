@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from a2dcdr.data_tools.cells import NO_NUMBER, NUMBER
 from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.leaks import find_leaks
-from a2dcdr.data_tools.logs import NO_NUMBER, NUMBER, BadRows, LogFormat, Source, read_logs
+from a2dcdr.data_tools.log_format import check_feature_names
+from a2dcdr.data_tools.logs import BadRows, LogFormat, Source, read_logs
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.survey import Survey, survey
 from a2dcdr.errors import UserError
@@ -28,34 +31,31 @@ def inspect_logs(
     log_format = replace(LogFormat.of(settings), fingerprints=True)
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     found = survey(_tallied(read_logs(logs, log_format, bad_rows), tallies))
-    report = found.summary()
-    report["details"] = {
-        name: {
-            "click_rate": counts["clicks"] / counts["events"] if found.labels[name, 0] else None,
-            "first_event": to_iso(found.first_events[name]),
-            **tallies[name].figures(),
-        }
-        for name, counts in report["domains"].items()
-    }
-    problems = []
-    try:
+    report, problems = _counts(found, tallies), []
+
+    @contextmanager
+    def noting() -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            problems.append(str(error))
+
+    with noting():
+        check_feature_names(settings)
+    with noting():
         found.domains()
-    except UserError as error:
-        problems.append(str(error))
     if found.first_event == found.last_event:
         problems.append("Every event has the same time. Check the timestamp column.")
     report["features"] = {}
     for name in log_format.features:
-        try:
+        with noting():
             report["features"][name] = _feature(found, name, settings)
-        except UserError as error:
-            problems.append(str(error))
     numeric = [name for name, feature in report["features"].items() if feature["kind"] == "numeric"]
     if not all(_plain_numbers(found.sample[name]) for name in numeric):
-        try:  # A run reads its logs again once it has guessed the kinds, and may stop only then.
+        with (
+            noting()
+        ):  # A run reads its logs again once it has guessed the kinds, and may stop only then.
             deque(read_logs(logs, replace(log_format, numeric=numeric), bad_rows), maxlen=0)
-        except UserError as error:
-            problems.append(str(error))
     return report | {
         "duplicates": sum(details["duplicates"] for details in report["details"].values()),
         "bad_rows": bad_rows.count,
@@ -71,13 +71,21 @@ class _Tally:
     def __init__(self) -> None:
         self._hashes: list[Array] = []
         self._lengths = Fold(_sum_by_user)
+        self._items: Fold[pa.Array] = Fold(lambda parts: pa.concat_arrays(parts).unique())
         self._last = 0
 
     def add(self, events: pa.Table) -> None:
         self._hashes.append(events["event_hash"].to_numpy().copy())
         ones = np.ones(len(events), dtype=np.int64)
         self._lengths.add(pa.table({"user": events["user_hash"], "length": ones}))
+        self._items.add(events["item_id"].unique())
         self._last = max(self._last, pc.max(events["timestamp"]).as_py())
+
+    def users(self) -> Array:
+        return self._lengths.result()["user"].to_numpy()
+
+    def item_count(self) -> int:
+        return len(self._items.result())
 
     def figures(self) -> dict[str, Any]:
         hashes = np.concatenate(self._hashes)
@@ -92,6 +100,29 @@ class _Tally:
         }
 
 
+def _counts(found: Survey, tallies: dict[str, _Tally]) -> dict[str, Any]:
+    users = np.concatenate([tally.users() for tally in tallies.values()])
+    _, domains_of_user = np.unique(users, return_counts=True)
+    domains, details = {}, {}
+    for name, tally in sorted(tallies.items()):
+        skips, clicks = found.labels[name, 0], found.labels[name, 1] + found.labels[name, None]
+        domains[name] = {"events": skips + clicks, "items": tally.item_count(), "clicks": clicks}
+        details[name] = {
+            "click_rate": clicks / (skips + clicks) if skips else None,
+            "first_event": to_iso(found.first_events[name]),
+            **tally.figures(),
+        }
+    return {
+        "events": found.events,
+        "users": len(domains_of_user),
+        "shared_users": int(np.sum(domains_of_user > 1)),
+        "first_event": to_iso(found.first_event),
+        "last_event": to_iso(found.last_event),
+        "domains": domains,
+        "details": details,
+    }
+
+
 def _sum_by_user(parts: list[pa.Table]) -> pa.Table:
     sums = pa.concat_tables(parts).group_by("user").aggregate([("length", "sum")])
     return pa.table({"user": sums["user"], "length": sums["length_sum"]})
@@ -99,24 +130,18 @@ def _sum_by_user(parts: list[pa.Table]) -> pa.Table:
 
 def _tallied(tables: Iterable[pa.Table], tallies: dict[str, _Tally]) -> Iterator[pa.Table]:
     for events in tables:
-        needed = events.select(["event_hash", "user_hash", "timestamp"])
+        needed = events.select(["event_hash", "user_hash", "item_id", "timestamp"])
         for name in events["domain"].unique().to_pylist():
             tallies[name].add(needed.filter(pc.equal(events["domain"], name)))
         yield events.drop(["event_hash"])
 
 
 def _feature(found: Survey, name: str, settings: LogSettings) -> dict[str, Any]:
-    kinds = dict.fromkeys((*settings.categorical_features, *settings.list_features), False)
-    kinds |= dict.fromkeys(settings.numeric_features, True)
-    numeric = found.feature(name, kinds.get(name), found.last_event + 1).numeric
+    feature = found.feature(name, settings, found.last_event + 1)
     filled = pc.not_equal(found.sample[name], "").cast(pa.int8())
     domains = found.sample["domain"]
     return {
-        "kind": "list"
-        if name in settings.list_features
-        else "numeric"
-        if numeric
-        else "categorical",
+        "kind": "list" if feature.slots else "numeric" if feature.numeric else "categorical",
         "filled": {
             domain: pc.mean(filled.filter(pc.equal(domains, domain))).as_py()
             for domain in sorted(domains.unique().to_pylist())
@@ -131,7 +156,7 @@ def _plain_numbers(values: pa.ChunkedArray) -> bool:
 
 
 def _warnings(found: Survey, report: dict[str, Any], settings: LogSettings) -> Iterator[str]:
-    if len(found.items) > 1 and not found.shared_users:
+    if len(report["domains"]) > 1 and not report["shared_users"]:
         yield (
             "No user is in both domains, so nothing can transfer. Check that both have the same "
             "user ids, and that the user and item columns are not swapped."

@@ -46,7 +46,7 @@ def find_leaks(found: Survey, settings: LogSettings) -> Iterator[Leak]:
     """
     named = (*settings.item_features, *settings.context_features)
     names = [name for name in named if name not in settings.trusted_features]
-    for domain in sorted(found.items) if names else ():
+    for domain in sorted(found.first_events) if names else ():
         events = _labelled(found.sample, domain)
         clicked = events["label"].to_numpy() == 1
         by_user = events["user_hash"].to_numpy() % 2 == 0

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from a2dcdr.data_tools.schema import EventSchema
+from a2dcdr.data_tools.schema import RESERVED_NAMES, EventSchema
+from a2dcdr.errors import UserError
 from a2dcdr.log_settings import LogSettings
 
 if TYPE_CHECKING:
@@ -40,3 +41,18 @@ class LogFormat:
     @property
     def item_features(self) -> list[str]:
         return [name for name in self.features if name in self.settings.item_features]
+
+
+def check_feature_names(settings: LogSettings) -> None:
+    names = [*settings.item_features, *settings.context_features]
+    taken = set(RESERVED_NAMES)
+    for name in names:
+        if name.casefold() in taken or name.startswith("history_"):
+            raise UserError(f"{name} cannot be a feature: that name has another use already.")
+        taken.add(name.casefold())
+    kinds = settings.numeric_features + settings.categorical_features + settings.list_features
+    for name in kinds + settings.trusted_features:
+        if name not in names:
+            raise UserError(f"{name} is given a kind, but is not an item or context feature.")
+        if name in settings.numeric_features and name in settings.categorical_features:
+            raise UserError(f"{name} cannot be both numeric and categorical.")

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 
 from a2dcdr.data_tools.bad_rows import Allowance, BadRows
-from a2dcdr.data_tools.cells import LIST_SEPARATOR, MAX_VALUE_BYTES, NO_NUMBER, NUMBER, PADDING
 from a2dcdr.data_tools.domain_names import DomainNames
 from a2dcdr.data_tools.header import plain, setting, wanted_column, wanted_feature
 from a2dcdr.data_tools.item_files import item_file
@@ -28,11 +27,6 @@ from a2dcdr.object_store import Location
 from a2dcdr.progress import track
 
 __all__ = [
-    "LIST_SEPARATOR",
-    "MAX_VALUE_BYTES",
-    "NO_NUMBER",
-    "NUMBER",
-    "PADDING",
     "BadRows",
     "LogFormat",
     "Source",

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from a2dcdr.errors import UserError
 
 EVENT_COLUMNS = ("user_id", "item_id", "domain", "timestamp", "label")
+RESERVED_NAMES = frozenset([*EVENT_COLUMNS, "scored", "user_hash"])  # a timeline's own columns
 
 
 class Domain(BaseModel, frozen=True):

@@ -4,22 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from a2dcdr.data_tools.cells import NO_NUMBER, NUMBER
-from a2dcdr.data_tools.fold import Fold
+from a2dcdr.data_tools.cells import LIST_SEPARATOR, NO_NUMBER, NUMBER
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import Domain, Feature
 from a2dcdr.errors import UserError
-from a2dcdr.times import DAY, to_iso
+from a2dcdr.log_settings import LogSettings
+from a2dcdr.times import DAY
 
 _SAMPLE_SIZE = 1_000_000
 _BUCKETS = 32
 _MOST_CATEGORY_CODES = 100
+_WHOLE_LISTS = 0.99
+_FEWEST_SLOTS, _MOST_SLOTS = 2, 8
 _ID_NAME = re.compile(r"(\b|_)(id|ID|Id)s?$|[a-z](Id|ID)s?$")
 
 
@@ -31,9 +32,6 @@ class Survey:
     first_events: dict[str, int]
     last_event: int
     sample: pa.Table
-    items: dict[str, int]
-    users: int
-    shared_users: int
 
     @property
     def events(self) -> int:
@@ -43,26 +41,8 @@ class Survey:
     def first_event(self) -> int:
         return min(self.first_events.values())
 
-    def summary(self) -> dict[str, Any]:
-        """What `a2dcdr inspect` prints."""
-        return {
-            "events": self.events,
-            "users": self.users,
-            "shared_users": self.shared_users,
-            "first_event": to_iso(self.first_event),
-            "last_event": to_iso(self.last_event),
-            "domains": {
-                name: {
-                    "events": sum(self.labels[name, label] for label in (0, 1, None)),
-                    "items": count,
-                    "clicks": self.labels[name, 1] + self.labels[name, None],
-                }
-                for name, count in sorted(self.items.items())
-            },
-        }
-
     def domains(self) -> tuple[Domain, ...]:
-        names = sorted({name for name, _ in self.labels})
+        names = sorted(self.first_events)
         if len(names) != 2:
             listed = ", ".join(f'"{name}"' for name in names[:5]) + ", ..." * (len(names) > 5)
             raise UserError(f"Expected events of two domains, found {len(names)}: {listed}.")
@@ -90,24 +70,17 @@ class Survey:
         hours = self.sample["timestamp"].to_numpy() % DAY // (DAY // 24)
         return len(np.unique(hours)) >= 18
 
-    def feature(self, name: str, numeric: bool | None, until: int) -> Feature:
+    def feature(self, name: str, settings: LogSettings, until: int) -> Feature:
         """Describes a column from the events before `until`, and guesses its kind if not told."""
+        if name in settings.list_features:
+            lengths = pc.count_substring(self.sample[name], LIST_SEPARATOR).to_numpy() + 1
+            enough = np.quantile(lengths, _WHOLE_LISTS, method="higher")
+            return Feature(name=name, slots=int(np.clip(enough, _FEWEST_SLOTS, _MOST_SLOTS)))
+        if name in settings.categorical_features:
+            return Feature(name=name)
         values = self.sample.filter(pc.less(self.sample["timestamp"], until))[name]
         values = values.filter(pc.not_equal(values, ""))
-        if numeric is None and not _ID_NAME.search(name):
-            distinct = values.unique()
-            numeric = _holds_quantities(distinct)
-            if not numeric and _holds_quantities(pc.replace_substring(distinct, ",", ".")):
-                # No list has a member such as the 05 of 17,05.
-                numeric = pc.any(pc.match_substring_regex(distinct, r",0(\d|\d{3,})$")).as_py()
-            if not numeric and _holds_quantities(pc.replace_substring(distinct, ",", ".")):
-                example = distinct.filter(pc.match_substring(distinct, ","))[0].as_py()
-                raise UserError(
-                    f'{name} holds values such as "{example}", which may be numbers or lists. Say '
-                    f"which with --set numeric_features={name} or list_features={name}; "
-                    f"categorical_features={name} takes each value whole."
-                )
-        if not numeric:
+        if name not in settings.numeric_features and not _looks_numeric(name, values.unique()):
             return Feature(name=name)
         numbers = _numbers(pc.replace_substring(values, ",", "."))
         levels = np.linspace(0, 1, _BUCKETS + 1)[1:-1]
@@ -129,8 +102,22 @@ def _holds_quantities(distinct: pa.Array) -> bool:
     return len(numbers) > _MOST_CATEGORY_CODES or bool(np.any(numbers % 1))
 
 
-def _distinct(column: str) -> Fold[pa.Table]:
-    return Fold(lambda parts: pa.concat_tables(parts).group_by(["domain", column]).aggregate([]))
+def _looks_numeric(name: str, distinct: pa.Array) -> bool:
+    if _ID_NAME.search(name):
+        return False
+    if _holds_quantities(distinct):
+        return True
+    if not _holds_quantities(pc.replace_substring(distinct, ",", ".")):
+        return False
+    # No list has a member such as the 05 of 17,05.
+    if pc.any(pc.match_substring_regex(distinct, r",0(\d|\d{3,})$")).as_py():
+        return True
+    example = distinct.filter(pc.match_substring(distinct, ","))[0].as_py()
+    raise UserError(
+        f'{name} holds values such as "{example}", which may be numbers or lists. Say '
+        f"which with --set numeric_features={name} or list_features={name}; "
+        f"categorical_features={name} takes each value whole."
+    )
 
 
 def survey(tables: Iterable[pa.Table]) -> Survey:
@@ -139,7 +126,6 @@ def survey(tables: Iterable[pa.Table]) -> Survey:
     last_event = 0
     sample: list[pa.Table] = []
     rate, random = 1.0, np.random.default_rng(0)
-    users, items = _distinct("user_hash"), _distinct("item_id")
     for events in filter(len, tables):
         figures = [("timestamp", name) for name in ("count", "min", "max")]
         for row in events.group_by(["domain", "label"]).aggregate(figures).to_pylist():
@@ -151,17 +137,6 @@ def survey(tables: Iterable[pa.Table]) -> Survey:
         if sum(map(len, sample)) > _SAMPLE_SIZE:
             sample = [piece.filter(random.random(len(piece)) < 0.5) for piece in sample]
             rate /= 2
-        items.add(events)
-        users.add(events)
     if not labels:
         raise UserError("The log holds no events.")
-    _, domains_of_user = np.unique(users.result()["user_hash"].to_numpy(), return_counts=True)
-    return Survey(
-        labels=labels,
-        first_events=first_events,
-        last_event=last_event,
-        sample=pa.concat_tables(sample).combine_chunks(),
-        items=dict(row.values() for row in pc.value_counts(items.result()["domain"]).to_pylist()),
-        users=len(domains_of_user),
-        shared_users=int(np.sum(domains_of_user > 1)),
-    )
+    return Survey(labels, first_events, last_event, pa.concat_tables(sample).combine_chunks())

@@ -1,5 +1,7 @@
 """A version's ledger: the events that it and its ancestors have taken in."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 from pydantic import BaseModel
 
@@ -52,6 +54,19 @@ class Ledger(BaseModel, frozen=True):
     @classmethod
     def of(cls, version: VersionFiles) -> "Ledger":
         return cls.model_validate_json(version.ledger.read_bytes())
+
+    @classmethod
+    def after(
+        cls, parent: "Ledger | None", logs: Sequence[LogFile], period: Period, held_out_since: int
+    ) -> "Ledger":
+        """The ledger of a version that takes these in, on top of any parent's."""
+        return cls(
+            logs=(*(parent.logs if parent else ()), *logs),
+            periods=(*(parent.periods if parent else ()), period),
+            first_event=min(period.first_event, parent.first_event if parent else held_out_since),
+            eval_since=max(held_out_since, parent.eval_since if parent else 0),
+            held_out_since=held_out_since,
+        )
 
     def covers(self, events: pa.Table) -> Array:
         """Marks the events of the period that was trained on."""

@@ -5,13 +5,13 @@ Each is decided by one atomic write of the manifest. Nothing written before it i
 """
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from a2dcdr.embedding_store.address import chosen, open_store
 from a2dcdr.embedding_store.file_store import FileStore
 from a2dcdr.embedding_store.histories import Stored
-from a2dcdr.embedding_store.manifest import FORMAT, Entry
+from a2dcdr.embedding_store.manifest import FORMAT, Entry, Manifest, Span
 from a2dcdr.embedding_store.root import TABLES, Root, VersionFiles
 from a2dcdr.embedding_store.segment import NO_KEYS
 from a2dcdr.errors import Overtaken, StoreError
@@ -80,7 +80,7 @@ class Publisher:
                 f"until the next run or sync. {error}"
             ) from None
 
-    def prepare(self, repair: bool) -> None:
+    def prepare(self, repair: bool = False) -> None:
         """Finishes what a killed writer left, and loads a store that is new to the root."""
         self._store.hold([self.root.place(n) for n in self.manifest.available], repair)
         if self.manifest.versions:
@@ -110,7 +110,7 @@ class Publisher:
         for number in root.numbered("tables")[:-1]:
             if not any(root.place(number).segments.iterdir()):
                 root.place(number).segments.rmdir()
-        self._collect_spans(set.union(*lineages))
+        _collect_spans(root, manifest)
 
     def forget(self, users: Sequence[bytes]) -> int:
         known = self.root.histories.forget(users)
@@ -134,24 +134,36 @@ class Publisher:
             self._store.withdraw(files)
             raise
 
-    def _collect_spans(self, ancestors: set[int]) -> None:
-        """An ancestor's events go, but their fingerprints stay, so that none is learned twice."""
-        manifest = self.manifest
-        whole = {manifest.entry(number).span for number in manifest.available}
-        whole |= {span.span for span in manifest.unlearned}
-        learned = {entry.span for entry in manifest.versions if entry.version in ancestors}
-        for number in set(self.root.numbered("spans")) - whole:
-            if number in learned:
-                self.root.span(number).events.unlink(missing_ok=True)
-            else:
-                self.root.discard(self.root.span(number).folder)
-
 
 @contextmanager
-def publishing(root: Root, url: str | None = None, repair: bool = False) -> Iterator[Publisher]:
+def publishing(root: Root, url: str | None = None) -> Iterator[Publisher]:
     with closing(Publisher(root, url)) as publisher:
-        publisher.prepare(repair)
+        publisher.prepare()
         yield publisher
+
+
+def settle_spans(root: Root, absorbed: Collection[int], waiting: Span | None = None) -> None:
+    """Ends a run that trains nothing. No version changes, so it needs the lock but no store."""
+    manifest = root.manifest()
+    manifest.absorb(absorbed)
+    if waiting:
+        manifest.unlearned.append(waiting)
+        manifest.last_span = waiting.span
+    root.commit(manifest)
+    _collect_spans(root, manifest)
+
+
+def _collect_spans(root: Root, manifest: Manifest) -> None:
+    """An ancestor's events go, but their fingerprints stay, so that none is learned twice."""
+    whole = {manifest.entry(number).span for number in manifest.available}
+    whole |= {span.span for span in manifest.unlearned}
+    ancestors = set().union(*map(manifest.lineage, manifest.available))
+    learned = {entry.span for entry in manifest.versions if entry.version in ancestors}
+    for number in set(root.numbered("spans")) - whole:
+        if number in learned:
+            root.span(number).events.unlink(missing_ok=True)
+        else:
+            root.discard(root.span(number).folder)
 
 
 def sizes(files: VersionFiles) -> dict[str, int]:

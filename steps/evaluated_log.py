@@ -9,7 +9,7 @@ from pyarrow import feather
 
 from a2dcdr.data_tools.logs import BadRows, LogFormat, read_events, sources
 from a2dcdr.data_tools.ragged import begins_run
-from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema, Feature
+from a2dcdr.data_tools.schema import RESERVED_NAMES, EventSchema, Feature
 from a2dcdr.data_tools.shards import by_shard, regroup
 from a2dcdr.data_tools.timelines import cut, in_order
 from a2dcdr.errors import UserError
@@ -28,11 +28,8 @@ def open_logs(
     logs: Logs, settings: Settings, schema: EventSchema, bad_rows: str | Path | None
 ) -> tuple[list[Location], Iterator[pa.Table]]:
     """The logs' files, and their events with a column for each of the schema's features."""
-    files, log_format, left = (
-        sources(logs),
-        LogFormat.of(settings, schema),
-        BadRows(Path(bad_rows) if bad_rows else None),
-    )
+    files, log_format = sources(logs), LogFormat.of(settings, schema)
+    left = BadRows(Path(bad_rows) if bad_rows else None)
 
     def tables() -> Iterator[tuple[pa.Table, int]]:
         for file in files:
@@ -58,7 +55,7 @@ def with_columns(schema: EventSchema, names: Iterable[str]) -> tuple[EventSchema
     """Widens a schema so that the reader gives these columns too, and tells what it calls them."""
     called = {}
     for name in names:
-        if name.casefold() in {*EVENT_COLUMNS, "scored", "user_hash"} - {"item_id"}:
+        if name.casefold() in RESERVED_NAMES - {"item_id"}:
             raise UserError(f"Events cannot be divided by {name}. Name a column of categories.")
         known = {field.casefold(): field for field in schema.fields}
         called[name] = known.get(name.casefold(), name)

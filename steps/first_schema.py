@@ -1,39 +1,23 @@
 """What a first run learns about its logs: their domains, and their features' kinds and buckets."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from a2dcdr.data_tools.logs import LIST_SEPARATOR, LogFormat, Source, read_logs
-from a2dcdr.data_tools.schema import EVENT_COLUMNS, EventSchema, Feature
+from a2dcdr.data_tools.fold import Fold
+from a2dcdr.data_tools.logs import LogFormat, Source, read_logs
+from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.data_tools.survey import Survey, survey
+from a2dcdr.embedding_store.root import SpanFiles
 from a2dcdr.errors import UserError
+from a2dcdr.model.spans import read_span
 from a2dcdr.settings import Settings
 from a2dcdr.times import to_iso, to_milliseconds
 
 logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.1
-_WHOLE_LISTS = 0.99
-_FEWEST_SLOTS, _MOST_SLOTS = 2, 8
-_RESERVED = {*EVENT_COLUMNS, "scored", "user_hash"}
-
-
-def check_feature_names(settings: Settings) -> None:
-    names = [*settings.item_features, *settings.context_features]
-    taken = set(_RESERVED)
-    for name in names:
-        if name.casefold() in taken or name.startswith("history_"):
-            raise UserError(f"{name} cannot be a feature: that name has another use already.")
-        taken.add(name.casefold())
-    kinds = settings.numeric_features + settings.categorical_features + settings.list_features
-    for name in kinds + settings.trusted_features:
-        if name not in names:
-            raise UserError(f"{name} is given a kind, but is not an item or context feature.")
-        if name in settings.numeric_features and name in settings.categorical_features:
-            raise UserError(f"{name} cannot be both numeric and categorical.")
 
 
 def infer_schema(logs: Sequence[Source], settings: Settings) -> EventSchema:
@@ -44,23 +28,44 @@ def infer_schema(logs: Sequence[Source], settings: Settings) -> EventSchema:
             "earlier ones. Check the timestamp column."
         )
     until = held_out_since(found, settings)
-    kinds = dict.fromkeys(settings.numeric_features, True)
-    kinds |= dict.fromkeys(settings.categorical_features, False)
-
-    def feature(name: str) -> Feature:
-        if name not in settings.list_features:
-            return found.feature(name, kinds.get(name), until)
-        lengths = pc.count_substring(found.sample[name], LIST_SEPARATOR).to_numpy() + 1
-        enough = np.quantile(lengths, _WHOLE_LISTS, method="higher")
-        return Feature(name=name, slots=int(np.clip(enough, _FEWEST_SLOTS, _MOST_SLOTS)))
-
     item, context = (
-        tuple(map(feature, names)) for names in (settings.item_features, settings.context_features)
+        tuple(found.feature(name, settings, until) for name in names)
+        for names in (settings.item_features, settings.context_features)
     )
     return EventSchema(domains=found.domains(), item_features=item, context_features=context)
 
 
+def check_first_model(found: Survey, span: SpanFiles, schema: EventSchema, since: int) -> None:
+    """Also tells the user what was made of their domains and features."""
+    for domain in schema.domains:
+        if (first := found.first_events.get(domain.name, since)) >= since:
+            raise UserError(
+                f'Domain "{domain.name}" has no events to train on: none is before '
+                f"{to_iso(min(first, since))}, and the rest are held out. Set a later --eval-since."
+            )
+        kind = "clicks and skips" if domain.has_skips else "no skips, so every event is a positive"
+        logger.info("Domain %s: %s.", domain.name, kind)
+    for feature in schema.features:
+        kind = "numeric" if feature.numeric else "categorical"
+        kind = f"a list, of which the first {feature.slots} are used" if feature.slots else kind
+        logger.info("Feature %s: %s.", feature.name, kind)
+    # The sample nearly always settles it, without holding all the users in memory.
+    if not (_share_a_user([found.sample]) or _share_a_user(read_span(span))):
+        logger.warning("No user is in both domains, so nothing can transfer. Check the user ids.")
+
+
+def _share_a_user(tables: Iterable[pa.Table]) -> bool:
+    pairs: Fold[pa.Table] = Fold(
+        lambda parts: pa.concat_tables(parts).group_by(["domain", "user_hash"]).aggregate([])
+    )
+    for events in tables:
+        pairs.add(events)
+    users = pairs.result()["user_hash"]
+    return len(users.unique()) < len(users)
+
+
 def held_out_since(found: Survey, settings: Settings, continuing: bool = False) -> int:
+    """The time from which events are kept from training, for the gate."""
     if settings.eval_since is None:
         return found.newest(_HELD_OUT_SHARE)
     since = to_milliseconds(settings.eval_since)

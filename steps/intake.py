@@ -2,12 +2,12 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from a2dcdr.data_tools.logs import LogFormat, Source, read_logs
+from a2dcdr.data_tools.logs import BadRows, LogFormat, Source, read_events, read_logs
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.embedding_store.forgotten import Forgotten
@@ -17,6 +17,7 @@ from a2dcdr.embedding_store.root import Root, SpanFiles
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.errors import UserError
 from a2dcdr.model.spans import SpanWriter, fingerprints, read_marks, read_span
+from a2dcdr.progress import track
 from a2dcdr.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -51,16 +52,22 @@ class Intake:
 
     def write(
         self,
-        tables: Iterable[tuple[Source, pa.Table]],
+        log_format: LogFormat,
+        bad_rows: BadRows,
         schema: EventSchema,
         out: SpanFiles,
         retry: bool,
     ) -> None:
         """Takes the events of the `unread` logs. With no logs at all, it takes every span."""
         doubtful = SpanFiles(out.folder / "set-aside")
+        tables = (
+            ((log, events), len(events))
+            for log in self._files
+            for events in read_events(log, log_format, bad_rows)
+        )
         with SpanWriter(out, schema) as span:
             with SpanWriter(doubtful, schema) as held_back:
-                for log, events in tables:
+                for log, events in track(tables, "Reading", None):
                     self._sort(log, events, span, held_back)
             others = span.new or self._known or len(self._files) < self._given
             if retry or not others:
@@ -70,21 +77,14 @@ class Intake:
             self.set_aside = held_back.new if self._held_back else 0
             shutil.rmtree(doubtful.folder)
 
-            retried = retry or held_back.new > self.set_aside
-            for other in sorted(self._unlearned, key=lambda s: (s.state != "waiting", -s.span)):
-                if other.state == "waiting" or not self._given:
-                    for events in self._untaken(other, span.marks()):
-                        span.add(events)
-                elif not retried or any(map(len, self._untaken(other, span.marks()))):
-                    continue
-                self.absorbed.append(other.span)
-
+            self._absorb(span, retried=retry or held_back.new > self.set_aside)
             self.new = span.new
             if self._ledger and (last := self._ledger.periods[-1].span):
                 held_out = f"timestamp >= {self._ledger.held_out_since:d}"
                 for events in read_span(self._root.span(last), held_out):
                     span.add(events, carried=True)
         self._report()
+        bad_rows.report()
 
     def _sort(self, log: Source, events: pa.Table, span: SpanWriter, held_back: SpanWriter) -> None:
         marks, erased = fingerprints(events), self._forgotten.covers(events)
@@ -99,6 +99,16 @@ class Intake:
             writer.add(events.filter(chosen), marks=marks[chosen])
         if chosen.any():
             self._held_back.add(log)
+
+    def _absorb(self, span: SpanWriter, retried: bool) -> None:
+        """Takes over the waiting spans, and those set aside whose events this run has all of."""
+        for other in sorted(self._unlearned, key=lambda s: (s.state != "waiting", -s.span)):
+            if other.state == "waiting" or not self._given:
+                for events in self._untaken(other, span.marks()):
+                    span.add(events)
+            elif not retried or any(map(len, self._untaken(other, span.marks()))):
+                continue
+            self.absorbed.append(other.span)
 
     def _untaken(self, other: Span, taken: Array) -> Iterator[pa.Table]:
         for events in read_span(self._root.span(other.span), 'NOT "@carried"'):

@@ -1,10 +1,10 @@
 """The first step: take in the new events, and settle all that the later steps depend on."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,32 +13,25 @@ import pyarrow.parquet as pq
 
 from a2dcdr.data_tools.catalogue import make_catalogue
 from a2dcdr.data_tools.leaks import check_leaks
-from a2dcdr.data_tools.logs import (
-    BadRows,
-    LogFormat,
-    read_catalogues,
-    read_events,
-)
+from a2dcdr.data_tools.log_format import check_feature_names
+from a2dcdr.data_tools.logs import BadRows, LogFormat, read_catalogues
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.data_tools.shards import Sharding
 from a2dcdr.data_tools.sources import Log, sources
 from a2dcdr.data_tools.survey import Survey, survey
 from a2dcdr.embedding_store.ledger import Ledger, Period
 from a2dcdr.embedding_store.manifest import Span
+from a2dcdr.embedding_store.publisher import settle_spans
 from a2dcdr.embedding_store.root import Root, SpanFiles
-from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.spans import read_span
-from a2dcdr.progress import track
 from a2dcdr.settings import Options, Settings
 from a2dcdr.steps import continuity
 from a2dcdr.steps.earlier_events import save_histories
-from a2dcdr.steps.first_schema import check_feature_names, held_out_since, infer_schema
+from a2dcdr.steps.first_schema import check_first_model, held_out_since, infer_schema
 from a2dcdr.steps.intake import Intake
 from a2dcdr.steps.plan import HISTORIES_FILE, Plan
 from a2dcdr.times import to_iso
-
-logger = logging.getLogger(__name__)
 
 EVENTS_PER_SHARD = 500_000
 _VALIDATION_SHARE = 0.1
@@ -59,67 +52,41 @@ def make_plan(
     """Checks every row of the logs, and writes the span and its catalogue into `folder`."""
     files = [] if options.retry and not logs else sources(logs)
     check_feature_names(settings)
-    manifest, old, ledger = root.manifest(), None, None
-    warm_start = None if options.afresh else manifest.serving
+    manifest, span = root.manifest(), SpanFiles(folder / "span")
+    number, warm_start = manifest.last_span + 1, None if options.afresh else manifest.serving
+    old, before = None, None
     if manifest.versions:
         version = root.version(manifest.serving or manifest.available[-1])
         old = ModelDescription.read(version.description)
-        ledger = Ledger.of(version) if warm_start else None
+        before = Ledger.of(version) if warm_start else None
         continuity.check_settings(old, settings, root, warm_start is None)
 
-    number, intake = manifest.last_span + 1, Intake(files, root, ledger, settings)
+    intake = Intake(files, root, before, settings)
+    # Which cells are bad depends on the features' kinds, so a first run reads its logs twice.
     schema = old.events if old else infer_schema(intake.unread, settings)
-    span, log_format = SpanFiles(folder / "span"), LogFormat.of(settings, schema)
+    log_format = LogFormat.of(settings, schema)
     bad_rows = BadRows(root.report(number, "-bad-rows.csv"))
-    tables = (
-        ((log, events), len(events))
-        for log in intake.unread
-        for events in read_events(log, log_format, bad_rows)
-    )
-    intake.write(track(tables, "Reading", None), schema, span, options.retry)
-    bad_rows.report()
+    intake.write(log_format, bad_rows, schema, span, options.retry)
     _check_for_news(intake, root, settings, options)
 
     found = survey(read_span(span))
     check_leaks(found, settings)
     new = _new_part(found)
     continuity.check_events(schema, found, new.sample, root)
-    since = held_out_since(new, settings, continuing=ledger is not None)
-    if not ledger:
-        _check_fit_for_a_first_model(found, schema, since)
+    since = held_out_since(new, settings, continuing=before is not None)
+    if not before:
+        check_first_model(found, span, schema, since)
     elif since > found.last_event:
-        times = dict.fromkeys(["first_event", "last_event"], to_iso(found.last_event))
-        root.bring_in(span.folder, root.span(number).folder)
-        _settle_spans(root, intake, Span(span=number, state="waiting", events=intake.new, **times))
-        raise NothingToTrain("too_few_events", "the new events all have one time, so they wait")
-    # Listed items rank below those with events in this run, and above what earlier runs knew.
-    listed = (
-        items.append_column("timestamp", pa.array(np.full(len(items), found.first_event - 1)))
-        for items in read_catalogues(log_format)
-    )
-    catalogue = make_catalogue(chain(read_span(span), listed), schema, since)
-    pq.write_table(catalogue, folder / "catalogue.parquet")
+        _leave_waiting(root, intake, span, number, found.last_event)
 
     period = Period(span=number, first_event=found.first_event, last_event=found.last_event)
-    ledger = Ledger(
-        logs=(*(ledger.logs if ledger else ()), *intake.whole_files),
-        periods=(*(ledger.periods if ledger else ()), period),
-        first_event=min(found.first_event, ledger.first_event if ledger else since),
-        eval_since=max(since, ledger.eval_since if ledger else 0),
-        held_out_since=since,
-    )
+    ledger = Ledger.after(before, intake.whole_files, period, since)
+    items = chain(read_span(span), _listed_items(log_format, found.first_event))
+    pq.write_table(make_catalogue(items, schema, since), folder / "catalogue.parquet")
     share = np.clip(_CALIBRATION_EVENTS * bool(warm_start) / found.events, _VALIDATION_SHARE, 1)
-    inherited = old if warm_start else None
-    description = ModelDescription(
-        events=schema,
-        settings=settings,
-        longest_gap=ledger.eval_since - ledger.first_event,
-        time_of_day=found.covers_the_clock() or bool(inherited and inherited.time_of_day),
-        row_type=inherited.row_type if inherited else "float16",
-    )
     earlier = save_histories(root, span, len(schema.features), folder / HISTORIES_FILE)
     return Plan(
-        description=description,
+        description=_describe(schema, settings, found, ledger, old if warm_start else None),
         options=options,
         root=root.location,
         folder=folder,
@@ -138,7 +105,7 @@ def make_plan(
 def _check_for_news(intake: Intake, root: Root, settings: Settings, options: Options) -> None:
     if not intake.new:
         if intake.absorbed:
-            _settle_spans(root, intake)
+            settle_spans(root, intake.absorbed)
         if intake.set_aside:
             raise NothingToTrain("set_aside", "the logs hold no new events but those set aside")
         raise NothingToTrain("nothing_new", "the logs hold no new events")
@@ -150,13 +117,12 @@ def _check_for_news(intake: Intake, root: Root, settings: Settings, options: Opt
                 raise NothingToTrain("nothing_new", f"version {newest.version} has these events")
 
 
-def _settle_spans(root: Root, intake: Intake, own: Span | None = None) -> None:
-    manifest = root.manifest()
-    manifest.absorb(intake.absorbed)
-    if own:
-        manifest.unlearned.append(own)
-        manifest.last_span = own.span
-    root.commit(manifest)
+def _leave_waiting(root: Root, intake: Intake, span: SpanFiles, number: int, time: int) -> NoReturn:
+    times = dict.fromkeys(["first_event", "last_event"], to_iso(time))
+    root.bring_in(span.folder, root.span(number).folder)
+    waiting = Span(span=number, state="waiting", events=intake.new, **times)
+    settle_spans(root, intake.absorbed, waiting)
+    raise NothingToTrain("too_few_events", "the new events all have one time, so they wait")
 
 
 def _new_part(found: Survey) -> Survey:
@@ -164,18 +130,23 @@ def _new_part(found: Survey) -> Survey:
     return replace(found, sample=new) if len(new) else found
 
 
-def _check_fit_for_a_first_model(found: Survey, schema: EventSchema, since: int) -> None:
-    for domain in schema.domains:
-        if (first := found.first_events.get(domain.name, since)) >= since:
-            raise UserError(
-                f'Domain "{domain.name}" has no events to train on: none is before '
-                f"{to_iso(min(first, since))}, and the rest are held out. Set a later --eval-since."
-            )
-        kind = "clicks and skips" if domain.has_skips else "no skips, so every event is a positive"
-        logger.info("Domain %s: %s.", domain.name, kind)
-    for feature in schema.features:
-        kind = "numeric" if feature.numeric else "categorical"
-        kind = f"a list, of which the first {feature.slots} are used" if feature.slots else kind
-        logger.info("Feature %s: %s.", feature.name, kind)
-    if not found.shared_users:
-        logger.warning("No user is in both domains, so nothing can transfer. Check the user ids.")
+def _listed_items(log_format: LogFormat, first_event: int) -> Iterator[pa.Table]:
+    """They rank below the items with events in this run, and above what earlier runs knew."""
+    for items in read_catalogues(log_format):
+        yield items.append_column("timestamp", pa.array(np.full(len(items), first_event - 1)))
+
+
+def _describe(
+    schema: EventSchema,
+    settings: Settings,
+    found: Survey,
+    ledger: Ledger,
+    parent: ModelDescription | None,
+) -> ModelDescription:
+    return ModelDescription(
+        events=schema,
+        settings=settings,
+        longest_gap=ledger.eval_since - ledger.first_event,
+        time_of_day=found.covers_the_clock() or bool(parent and parent.time_of_day),
+        row_type=parent.row_type if parent else "float16",
+    )

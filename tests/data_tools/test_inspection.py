@@ -52,6 +52,11 @@ def test_what_would_stop_a_run_is_a_problem(write):
     assert "watched all but gives away the label" in leak
 
 
+def test_a_kind_for_a_column_that_is_no_feature_is_a_problem(write):
+    report = inspected(write("a.csv", LOG), list_features="topic")
+    assert report["problems"] == ["topic is given a kind, but is not an item or context feature."]
+
+
 def test_a_word_among_a_features_numbers_is_a_problem(write):
     rows = "".join(f"\nu,v,{'ab'[i % 2]},{i},1,{i}.5" for i in range(20)) + "\nu,v,a,1,1,free"
     report = inspected(write("a.csv", f"{HEADER},price{rows}"), item_features="price")

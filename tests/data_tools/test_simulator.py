@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from a2dcdr import UserError, simulate
-from a2dcdr.data_tools.survey import survey
+from a2dcdr.data_tools.inspection import inspect_logs
+from a2dcdr.data_tools.logs import BadRows, sources
+from a2dcdr.log_settings import LogSettings
 from tests.fixtures import read_table
 
 
@@ -23,7 +25,7 @@ def test_taste_for_a_topic_carries_across_domains(log):
 @pytest.mark.parametrize("overlap", [0, 0.5, 1])
 def test_overlap_is_the_share_of_users_in_both_domains(tmp_path, overlap):
     count = simulate(tmp_path / "log.csv", users=400, days=20, overlap=overlap)
-    summary = survey([read_table(tmp_path / "log.csv")]).summary()
+    summary = inspect_logs(sources(tmp_path / "log.csv"), LogSettings(), BadRows())
     assert summary["events"] == count
     assert summary["shared_users"] / summary["users"] == pytest.approx(overlap, abs=0.06)
 

@@ -5,6 +5,9 @@ import pytest
 from a2dcdr import UserError
 from a2dcdr.data_tools import survey as surveying
 from a2dcdr.data_tools.survey import survey
+from a2dcdr.log_settings import LogSettings
+
+UNTOLD = LogSettings()
 
 
 def events(count=400, **columns):
@@ -53,12 +56,16 @@ def test_a_log_that_cannot_be_learned_from_is_refused(columns, message):
     ],
 )
 def test_a_features_kind_is_guessed_from_its_values(name, values, numeric):
-    assert survey([events(**{name: values})]).feature(name, None, 400).numeric == numeric
+    assert survey([events(**{name: values})]).feature(name, UNTOLD, 400).numeric == numeric
 
 
 def test_buckets_are_learned_from_training_events_only():
     found = survey([events(size=[str(i) for i in range(400)])])
-    assert 190 < max(found.feature("size", True, until=200).boundaries) < 200
+    assert (
+        190
+        < max(found.feature("size", LogSettings(numeric_features="size"), until=200).boundaries)
+        < 200
+    )
 
 
 def test_a_large_log_is_split_from_a_bounded_even_sample(monkeypatch):
@@ -72,7 +79,7 @@ def test_a_large_log_is_split_from_a_bounded_even_sample(monkeypatch):
 
 def test_commas_between_digits_are_not_guessed_at():
     with pytest.raises(UserError, match='"17,64", which may be numbers or lists'):
-        survey([events(price=["17,64", "3"] * 200)]).feature("price", None, 400)
+        survey([events(price=["17,64", "3"] * 200)]).feature("price", UNTOLD, 400)
 
 
 def test_a_log_of_dates_alone_cannot_teach_the_time_of_day():
@@ -82,5 +89,5 @@ def test_a_log_of_dates_alone_cannot_teach_the_time_of_day():
 
 
 def test_a_leading_zero_after_a_comma_shows_that_it_is_a_decimal_comma():
-    price = survey([events(price=["17,64", "3,05"] * 200)]).feature("price", None, 400)
+    price = survey([events(price=["17,64", "3,05"] * 200)]).feature("price", UNTOLD, 400)
     assert price.boundaries == (3.05, 17.64)

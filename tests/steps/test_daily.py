@@ -173,6 +173,8 @@ def test_a_second_file_of_one_date_waits(log, tmp_path):
     more = write_rows(tmp_path / "2.csv", [rows[-1] | {"user_id": "new"}])
     assert a2dcdr.fit(more, tmp_path, SETTINGS).gate["outcome"] == "too_few_events"
     assert unlearned(tmp_path) == [("waiting", 1)]
+    a2dcdr.fit(write_rows(more, [rows[-1] | {"user_id": "newer"}]), tmp_path, SETTINGS)
+    assert (unlearned(tmp_path), Root(tmp_path).numbered("spans")) == ([("waiting", 2)], [1, 3])
 
 
 def test_afresh_starts_a_new_model_and_is_not_judged_on_what_the_old_one_trained_on(
