@@ -11,14 +11,14 @@ from a2dcdr.log_settings import Layout
 MAX_VALUE_BYTES = 1024
 NUMBER = r"^[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?$"
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-PADDING = " \t"
+PADDING = " \t\xa0"
 LIST_SEPARATOR = "\x1f"
 
 MACROS = rf"""
 -- Trimming is slow, and few cells need it.
 CREATE MACRO tidy(text) AS CASE WHEN text IS NULL THEN ''
     WHEN unicode(text) IN (9, 32, 160) OR suffix(text, ' ') OR suffix(text, chr(9))
-        OR suffix(text, chr(160)) THEN trim(text, '{PADDING}' || chr(160))
+        OR suffix(text, chr(160)) THEN trim(text, '{PADDING}')
     ELSE text END;
 CREATE MACRO to_label(text) AS CASE WHEN text = '0' THEN 0 WHEN text = '1' THEN 1
     WHEN regexp_full_match(text, '1[.,]00?|true|yes', 'i') THEN 1
@@ -113,6 +113,7 @@ def _label(text: str, bad: str, layout: Layout, domain: str | None) -> Cell:
 
 
 def _list(text: str, column: str, layout: Layout) -> str:
+    """The service cannot wait for a query, so serving/values.py splits in the same way."""
     if layout.list_separator:
         split = f"string_split({text}, {literal(layout.list_separator)})"
     else:

@@ -5,8 +5,7 @@ Their own modules import all of TensorFlow, which takes seconds. These are the s
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, reflection
-from google.protobuf.message import Message
+from google.protobuf import descriptor_pb2, message_factory
 
 PREDICT = "/tensorflow.serving.PredictionService/Predict"
 
@@ -38,7 +37,9 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
 
 
 def _classes(*names: str) -> list[Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="predict.proto", syntax="proto3")
+    file = descriptor_pb2.FileDescriptorProto(
+        name="predict.proto", package="a2dcdr", syntax="proto3"
+    )
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
         for key, (number, kind) in fields.items():
@@ -49,15 +50,8 @@ def _classes(*names: str) -> list[Any]:
                 field.type, field.type_name = field.TYPE_MESSAGE, kind
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    made = {
-        name: reflection.GeneratedProtocolMessageType(
-            name, (Message,), {"DESCRIPTOR": pool.FindMessageTypeByName(name)}
-        )
-        for name in _MESSAGES
-    }
-    return [made[name] for name in names]
+    made = message_factory.GetMessages([file])
+    return [made[f"{file.package}.{name}"] for name in names]
 
 
 PredictRequest, PredictResponse = _classes("Request", "Response")

@@ -1,27 +1,23 @@
 """Each signature's tensors, and a request's, checked and turned into arrays."""
 
 import math
-import re
 from collections.abc import Mapping
 from functools import cache, partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from a2dcdr import protocol
-from a2dcdr.data_tools.cells import LIST_SEPARATOR, MAX_VALUE_BYTES, NO_NUMBER, PADDING
+from a2dcdr.data_tools.cells import MAX_VALUE_BYTES
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.protocol import MAX_USERS, MAX_VALUES
 from a2dcdr.serving.tensors import Tensor
-from a2dcdr.settings import Settings
+from a2dcdr.serving.values import list_text, number_text, trimmed
 
-_PADDING = PADDING.encode()
-_NO_NUMBER = {text.encode() for text in NO_NUMBER}
-_BRACKETED_VALUE = re.compile(rb"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
 _LATEST_TIME = 10**13
 _AXES = {"B": "users", "N": "candidates", "L": "history events", "E": "events"}
 _HISTORY_NEEDS = ("history_item_id", "history_domain", "history_timestamp")
@@ -95,7 +91,7 @@ def decode(
         arrays[name] = values.reshape(tensor.shape)
     for name, prefix in product((f.name for f in features if f.slots), ("", "history_")):
         if (lists := arrays.get(prefix + name)) is not None:
-            split = np.frompyfunc(cache(partial(_list, description.settings)), 2, 1)
+            split = np.frompyfunc(cache(partial(list_text, description.settings)), 2, 1)
             arrays[prefix + name] = split(arrays[f"{prefix}domain"].T, lists.T).T
     return arrays
 
@@ -118,40 +114,15 @@ def _check_shape(name: str, shape: list[int], axes: str, sizes: dict[str, int]) 
 def _strings(name: str, tensor: Tensor, numeric: bool) -> Array:
     if tensor.kind != "string":
         raise UserError(f"{name}: expected a tensor of strings.")
-    values = tensor.values if len(tensor.values) or 0 in tensor.shape else [b""]
+    values: Any = tensor.values if len(tensor.values) or 0 in tensor.shape else [b""]
     joined = b"".join(values)
     if len(joined) > MAX_VALUE_BYTES and max(map(len, values)) > MAX_VALUE_BYTES:
         raise UserError(f"{name}: a value is longer than {MAX_VALUE_BYTES:,} bytes.")
-    if any(byte in joined for byte in _PADDING):
-        values = [value.strip(_PADDING) for value in values]
+    values = trimmed(values, joined)
     if numeric:
-        tidy = {text: _number(name, text) for text in set(values)}
+        tidy = {text: number_text(name, text) for text in set(values)}
         values = [tidy[text] for text in values]
     return np.fromiter(values, object, len(values))
-
-
-def _list(settings: Settings, domain: bytes, text: bytes) -> bytes:
-    """Splits as the reader splits that domain's cells."""
-    joint, separator = LIST_SEPARATOR.encode(), settings.separator(domain.decode(errors="replace"))
-    if joint in text:
-        values = text.split(joint)
-    elif text.startswith(b"[") and text.endswith(b"]"):
-        values = [b"".join(groups) for groups in _BRACKETED_VALUE.findall(text[1:-1])]
-    else:
-        values = text.split(separator.encode()) if separator else re.split(b"[|,;]", text)
-    return joint.join(dict.fromkeys(filter(None, (value.strip(_PADDING) for value in values))))
-
-
-def _number(name: str, text: bytes) -> bytes:
-    if text.lower() in _NO_NUMBER:
-        return b""
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise UserError(f'Expected a number or "" in each value of {name}.')
-    return repr(number).encode()
 
 
 def _numbers(name: str, tensor: Tensor) -> Array:

@@ -13,10 +13,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from a2dcdr.errors import UserError
 from a2dcdr.protocol import MAX_MESSAGE_BYTES, RANK
+from a2dcdr.serving.json_tensors import from_json, from_lists, to_lists
 from a2dcdr.serving.options import ServerOptions
 from a2dcdr.serving.refusal import Refusal
 from a2dcdr.serving.service import Service
-from a2dcdr.serving.tensors import Tensor, from_json, from_lists, to_lists
+from a2dcdr.serving.tensors import Tensor
 
 _STATUS = {
     "INVALID_ARGUMENT": 400,

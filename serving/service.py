@@ -37,12 +37,11 @@ class Service:
         }
         self.capacity = sum(line.capacity for line in self.lines.values())
         self._complained = -math.inf
-        self.healthy = self.refresh()
+        self.refresh()
 
-    def refresh(self) -> bool:
+    def refresh(self) -> None:
         self.healthy = self.deployment.refresh()
         self.metrics.update(self.deployment.entry, self.deployment.cache)
-        return self.healthy
 
     def engines(self, name: str, version: int | None, label: str) -> dict[int, Engine]:
         """The loaded versions that a model spec asks for, the serving one first."""
