@@ -1,16 +1,12 @@
-"""Files in object stores, through TensorFlow's file systems, and this machine's copies of them."""
+"""Files in object stores, through TensorFlow's file systems."""
 
 import ctypes
-import fcntl
 import functools
-import hashlib
 import importlib
 import os
 import re
-import shutil
 import stat
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -21,7 +17,6 @@ from a2dcdr.errors import StoreError, UserError
 Location = str | Path
 
 _SCHEMES = ("gs", "s3", "file")
-_UNUSED_SECONDS = 24 * 3600
 _BLOCK = 16 << 20
 
 
@@ -176,76 +171,6 @@ def upload(path: Path, uri: str) -> None:
 def remove(uri: str) -> None:
     with file_system(uri) as files, _unless_absent():
         files.remove(uri)
-
-
-def cache_folder(kind: str, key: str) -> Path:
-    """A place that only this user can read, since copies hold users' events."""
-    _cache().mkdir(mode=0o700, parents=True, exist_ok=True)
-    (_cache() / kind).mkdir(mode=0o700, exist_ok=True)
-    return _cache() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
-
-
-def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "a2dcdr").expanduser().absolute()
-
-
-@contextmanager
-def exclusively(folder: Path) -> Iterator[None]:
-    """Waits for other processes and threads that work on the folder."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def fetched(location: Location, kind: str = "artifacts") -> Path:
-    """A local copy of a file or folder that no longer changes. A local path is its own copy."""
-    if not is_uri(location):
-        return Path(location)
-    if not exists(uri := checked(str(location))):
-        raise UserError(f"{uri} does not exist.")
-    found = dict(_files_in(uri))
-    # A name may be used again, as when a log has grown or a pipeline's metadata is reset.
-    folder = cache_folder(kind, f"{uri} {found}")
-    copy, draft = folder / "copy" / uri.rpartition("/")[2], folder / "draft"
-    with exclusively(folder.parent):
-        if not copy.exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            copy.parent.mkdir(parents=True)
-            (folder / "uri").write_text(uri, encoding="utf-8")
-            discard_unused_copies()
-            for each in found:
-                download(each, draft / each.removeprefix(uri).lstrip("/"))
-            if not found:
-                draft.mkdir()
-            draft.replace(copy)
-        folder.touch()
-    return copy
-
-
-def _files_in(uri: str) -> Iterator[tuple[str, Status]]:
-    if (found := status(uri)).is_folder:
-        for name in names(uri):
-            yield from _files_in(f"{uri}/{name}")
-    else:
-        yield uri, found
-
-
-def discard_copies(kind: str, under: str = "") -> None:
-    """Deletes what `fetched` has kept of the URIs that begin so."""
-    for note in _cache().glob(f"{kind}/*/uri"):
-        with suppress(FileNotFoundError):
-            if note.read_text(encoding="utf-8").startswith(under):
-                shutil.rmtree(note.parent)
-
-
-def discard_unused_copies() -> None:
-    for note in _cache().glob("*/*/uri"):
-        with suppress(FileNotFoundError):
-            if note.parent.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-                shutil.rmtree(note.parent)
 
 
 @contextmanager

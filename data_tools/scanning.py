@@ -15,6 +15,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from a2dcdr.copies import fetched
 from a2dcdr.data_tools.bad_rows import BadRow
 from a2dcdr.data_tools.cells import MACROS
 from a2dcdr.data_tools.delimited import delimited_pieces
@@ -27,7 +28,7 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.data_tools.sources import kind_of
 from a2dcdr.data_tools.text_files import blocks
 from a2dcdr.errors import UserError
-from a2dcdr.object_store import Location, fetched
+from a2dcdr.object_store import Location
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pydantic import BaseModel
 
+from a2dcdr.copies import fetched
 from a2dcdr.embedding_store.digest import sha256_of
 from a2dcdr.embedding_store.root import VersionFiles
 from a2dcdr.embedding_store.segment import Array
-from a2dcdr.object_store import Location, fetched, resolved, status
+from a2dcdr.object_store import Location, resolved, status
 from a2dcdr.sections import Located
 
 

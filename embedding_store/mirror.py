@@ -14,12 +14,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from a2dcdr.copies import cache_folder, discard_unused_copies, exclusively
 from a2dcdr.embedding_store.bucket import Bucket, Index
 from a2dcdr.embedding_store.database import copy_database
 from a2dcdr.embedding_store.digest import sha256_of
 from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.errors import StoreError, UserError
-from a2dcdr.object_store import cache_folder, discard_unused_copies, exclusively
 
 MANIFEST, FORGOTTEN, HISTORIES = "manifest.json", "forgotten.json", "logged.sqlite"
 TRAINING_STATE = "training.npz"

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from a2dcdr.copies import discard_copies
 from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.logged import LoggedHistories
 from a2dcdr.embedding_store.manifest import Manifest
@@ -16,7 +17,7 @@ from a2dcdr.embedding_store.mirror import HISTORIES, MANIFEST, TRAINING_STATE, M
 from a2dcdr.embedding_store.segment import Link
 from a2dcdr.embedding_store.table import Fetch, Table, in_place
 from a2dcdr.errors import StoreError, UserError
-from a2dcdr.object_store import discard_copies, file_system, located, names, status
+from a2dcdr.object_store import file_system, located, names, status
 
 TABLES = ("rows", "counts", "items")
 POLL_SECONDS = 5

@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from a2dcdr.copies import discard_copies
 from a2dcdr.embedding_store.address import chosen
 from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.forgotten import Forgotten
 from a2dcdr.embedding_store.publisher import Publisher
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import StoreError, UserError
-from a2dcdr.object_store import discard_copies, is_uri
+from a2dcdr.object_store import is_uri
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tfx.types import Artifact
 
+from a2dcdr.copies import fetched
 from a2dcdr.embedding_store.root import Root, VersionFiles
-from a2dcdr.object_store import fetched
 from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.publishing import Outcome
 

@@ -22,7 +22,8 @@ from tfx.types.standard_artifacts import (
     PushedModel,
 )
 
-from a2dcdr.object_store import delivering, fetched
+from a2dcdr.copies import fetched
+from a2dcdr.object_store import delivering
 from a2dcdr.steps.judgement import judgement, scorers
 from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.publishing import following, publish

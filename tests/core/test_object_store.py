@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from a2dcdr.copies import fetched
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
-from a2dcdr.object_store import delivering, fetched
+from a2dcdr.object_store import delivering
 
 
 @pytest.fixture(autouse=True)

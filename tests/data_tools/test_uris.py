@@ -3,10 +3,11 @@
 import pytest
 
 from a2dcdr import UserError
+from a2dcdr.copies import discard_copies
 from a2dcdr.data_tools.logs import LogFormat, read_logs, sources
 from a2dcdr.embedding_store.ledger import LogFile
 from a2dcdr.log_settings import LogSettings
-from a2dcdr.object_store import discard_copies, upload
+from a2dcdr.object_store import upload
 from tests.object_stores import machine
 
 HEADER = "user_id,item_id,timestamp,label\n"

@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 import a2dcdr
+from a2dcdr.copies import fetched
 from a2dcdr.embedding_store import bucket
 from a2dcdr.embedding_store import root as root_module
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.embedding_store.valkey_store import ValkeyStore
 from a2dcdr.errors import Overtaken, StoreError, UserError
-from a2dcdr.object_store import fetched, names
+from a2dcdr.object_store import names
 from tests.embedding_store.toys import KEYS, publish, reader, rows
 from tests.object_stores import machine
 
