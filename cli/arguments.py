@@ -25,6 +25,10 @@ ContextFeatures = Annotated[
 RootOption = Annotated[
     str, typer.Option("--root", metavar="DIR", help="The model's folder or URI.")
 ]
+BadRowsFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.csv", help="Save the rows that max_bad_share leaves out."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
 Overrides = Annotated[

@@ -6,7 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from a2dcdr.cli.arguments import Config, ContextFeatures, ItemFeatures, Json, Logs, Overrides, pairs
+from a2dcdr.cli.arguments import (
+    BadRowsFile,
+    Config,
+    ContextFeatures,
+    ItemFeatures,
+    Json,
+    Logs,
+    Overrides,
+    pairs,
+)
 from a2dcdr.cli.output import print_json, print_table
 from a2dcdr.errors import UserError
 from a2dcdr.object_store import on_disk, resolved
@@ -30,10 +39,7 @@ def inspect(
     item_features: ItemFeatures = None,
     context_features: ContextFeatures = None,
     overrides: Overrides = None,
-    bad_rows: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.csv", help="Save the rows that max_bad_share leaves out."),
-    ] = None,
+    bad_rows: BadRowsFile = None,
     as_json: Json = False,
 ) -> None:
     """Check every row of a log, and say whether it is fit to train on."""

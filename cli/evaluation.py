@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import a2dcdr
-from a2dcdr.cli.arguments import Config, Json, Logs, RootOption, pairs
+from a2dcdr.cli.arguments import BadRowsFile, Config, Json, Logs, RootOption, pairs
 from a2dcdr.cli.output import print_json, print_metrics, print_table, printable
 from a2dcdr.errors import UserError
 
@@ -53,10 +53,7 @@ def evaluate(
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write each event's score.")
     ] = None,
-    bad_rows: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.csv", help="Save the rows that max_bad_share leaves out."),
-    ] = None,
+    bad_rows: BadRowsFile = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write the HTML report.")
     ] = None,

@@ -23,10 +23,10 @@ def status(root: RootOption, as_json: Json = False) -> None:
 
     if not exists(place := located(root)) or not status_of(place).is_folder:
         raise UserError(f"{root} is not a folder.")
-    manifest = Root(root).manifest()
     if as_json:
-        print_json(manifest.model_dump())
+        print_json(Root(root).status())
         return
+    manifest = Root(root).manifest()
     if not manifest.versions:
         print("No version has been published.")
         return

@@ -72,7 +72,8 @@ def by_domain(events: Iterable[Event], limit: int) -> dict[bytes, list[Event]]:
 
 def appended(events: Sequence[Event], limit: int, recorded: bytes) -> bytes:
     """An event replaces one of the same time, domain and item, so a call can be repeated."""
-    merged = {event[:3]: event for event in [*split(recorded, len(events[0]) - 4), *events]}
+    earlier = split(recorded, len(events[0]) - len(COLUMNS))
+    merged = {event[:3]: event for event in [*earlier, *events]}
     return join(sorted(chain(*by_domain(sorted(merged.values()), limit).values())))
 
 

@@ -108,10 +108,6 @@ def log_loss_terms(labels: Array, ctr: Array, weights: Array | None = None) -> R
     return Ratio.mean(-np.log(np.maximum(likelihood, 1e-12)), weights)
 
 
-def log_loss(labels: Array, ctr: Array, weights: Array | None = None) -> float:
-    return log_loss_terms(labels, ctr, weights).value
-
-
 def calibration_terms(labels: Array, ctr: Array, weights: Array | None = None) -> Ratio:
     """Predicted over observed clicks."""
     weights = _or_ones(weights, labels)

@@ -20,7 +20,7 @@ from a2dcdr.evaluation.findings import findings_of
 from a2dcdr.evaluation.scoring import SAMPLED_COLUMNS
 from a2dcdr.evaluation.slices import BUILT_IN, Categories, Slicer
 from a2dcdr.evaluation.thresholds import check_thresholds, parse_thresholds
-from a2dcdr.log_settings import Columns, LogSettings
+from a2dcdr.log_settings import LogSettings
 from a2dcdr.object_store import Location, on_disk, resolved
 from a2dcdr.steps.contestants import Contestant
 from a2dcdr.steps.evaluated_log import (
@@ -43,7 +43,6 @@ def evaluate(
     root: str | Path,
     since: str | date | None = None,
     predictions: str | Path | None = None,
-    columns: Columns | None = None,
     *,
     settings: LogSettings | None = None,
     version: int | None = None,
@@ -63,7 +62,6 @@ def evaluate(
 
     Args:
         predictions: A CSV file to write each event's score to.
-        columns: Replaces the names that the model's own logs had.
         settings: How to read these logs, where that differs from the model's own.
         version: The version to evaluate, if not the serving one.
         by: Columns of the log to slice by.
@@ -87,7 +85,6 @@ def evaluate(
     schema = with_features(model.version.schema, models[-1].version.schema.features)
     schema, called = with_columns(schema, [*by, arm] if arm else by)
     reading = with_log_settings(model.settings, settings)
-    reading = with_log_settings(reading, LogSettings(columns=columns) if columns else None)
     paths, tables = open_logs(logs, reading, schema, bad_rows)
     _check_outputs(paths, {"predictions": predictions, "report": report, "bad rows": bad_rows})
 

@@ -23,7 +23,9 @@ def test_tiny_scores_give_scikit_learns_figures():
     scores = (random.random(50_000) * 0.005).astype(np.float32)
     labels = (random.random(50_000) < scores).astype(int)
     assert metrics.auc(labels, scores) == pytest.approx(roc_auc_score(labels, scores), abs=1e-12)
-    assert metrics.log_loss(labels, scores) == pytest.approx(log_loss(labels, scores), rel=1e-5)
+    assert metrics.log_loss_terms(labels, scores).value == pytest.approx(
+        log_loss(labels, scores), rel=1e-5
+    )
 
 
 def test_constant_scores_are_no_better_than_chance():
@@ -49,7 +51,10 @@ def test_a_weighted_event_counts_as_that_many_events(events, random):
     assume(0 < labels.mean() < 1)
     ctr, weights = (scores + 1) / 7, np.array([random.randint(1, 4) for _ in labels])
     expected = [score(labels, ctr, sample_weight=weights) for score in (roc_auc_score, log_loss)]
-    figures = [score(labels, ctr, weights) for score in (metrics.auc, metrics.log_loss)]
+    figures = [
+        metrics.auc(labels, ctr, weights),
+        metrics.log_loss_terms(labels, ctr, weights).value,
+    ]
     assert figures == pytest.approx(expected)
     for terms, columns in [
         (metrics.gauc_terms, (labels, ctr, users)),

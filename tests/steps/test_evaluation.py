@@ -13,7 +13,6 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from a2dcdr import UserError, evaluate, fit
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.log_settings import Columns
 from a2dcdr.steps import evaluated_log
 from a2dcdr.times import to_iso
 from tests.fixtures import command, read_rows, settings, write_rows
@@ -101,7 +100,6 @@ def test_a_log_with_other_column_names_needs_only_those_set(root, log, tmp_path)
     rows = read_rows(log)[:99]
     expected = evaluate(write_rows(tmp_path / "usual.csv", rows), root)
     path = write_rows(tmp_path / "log.csv", [{"who": row.pop("user_id"), **row} for row in rows])
-    assert evaluate(path, root, None, None, Columns(user_id="who")) == expected
     changes = settings(columns__user_id="who", item_features="colour", model__history_limit=1)
     assert evaluate(path, root, settings=changes) == expected
     refusal = command("evaluate", path, "--root", root, "--set", "model.width=8")
