@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import on_disk
 from a2dcdr.times import DAY
 
 DOMAINS = ("video", "product")
@@ -35,6 +36,7 @@ def simulate(
     Besides an event's five columns it has the item features `topic` and `price`, and the context
     feature `device`. `overlap` is the share of users who use both feeds.
     """
+    out = on_disk(out)
     if users < 1 or days < 1 or seed < 0 or events_per_day <= 0 or not 0 <= overlap <= 1:
         raise UserError(
             "Expected positive users, days and events a day, a seed of 0 or more, "
@@ -55,9 +57,9 @@ def simulate(
     ]
     log = pa.concat_tables(feeds).sort_by("timestamp")
     header = ",".join(log.column_names).encode() + b"\n"
-    if Path(out).is_file() and pa.input_stream(str(out)).read(len(header)) not in (header, b""):
+    if out.is_file() and pa.input_stream(str(out)).read(len(header)) not in (header, b""):
         raise UserError(f"{out} exists and is not a simulated log. Choose another name.")
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
+    out.parent.mkdir(parents=True, exist_ok=True)
     with pa.output_stream(str(out)) as stream:
         # Arrow would quote every name and string, and none of ours needs it.
         stream.write(header)

@@ -17,6 +17,7 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.metrics import hit_rate, ndcg
+from a2dcdr.object_store import on_disk
 from a2dcdr.offline.ranking import Scorer, catalogue_ranks, draw_candidates, sampled_ranks
 from a2dcdr.offline.reproduction.pairs import Pair
 from a2dcdr.offline.reproduction.peers import PEERS
@@ -52,7 +53,7 @@ class Runs:
     """A run is taken up again only by the same code, data, settings and seed."""
 
     def __init__(self, folder: Path, seeds: int) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        on_disk(folder).mkdir(parents=True, exist_ok=True)
         self.folder, self.seeds = folder, seeds
 
     def of(self, pair: Pair, model: Model, label: str, catalogue: bool = False) -> list[Run]:

@@ -35,3 +35,9 @@ def test_only_a_simulated_log_is_overwritten(tmp_path):
     (tmp_path / "mine.csv").write_text("user_id,item_id")
     with pytest.raises(UserError, match="not a simulated log"):
         simulate(tmp_path / "mine.csv", users=5)
+
+
+def test_a_uri_is_not_taken_for_a_folders_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="local path"):
+        simulate("file:///log.csv", users=5)

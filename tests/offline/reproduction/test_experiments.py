@@ -76,6 +76,12 @@ def test_a_damaged_run_is_named(pair, tmp_path):
         Runs(tmp_path, 1).of(pair, "popularity", "Popularity")
 
 
+def test_a_uri_is_not_taken_for_a_folders_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="local path"):
+        Runs(Path("file:///runs"), 1)
+
+
 def test_a_missing_library_is_told_before_any_training(pair, tmp_path, monkeypatch):
     monkeypatch.setattr(experiments, "find_spec", lambda module: module != "implicit")
     with pytest.raises(UserError, match=r"needs implicit\. .*reproduce extra"):
