@@ -33,18 +33,29 @@ def _describer(snapshots: Sequence[Snapshot], graph: Graph, domain: int) -> Scor
 
 
 class Blend:
-    """Learns on held-out interactions, where the logit is only as good as it will be in use.
+    """`values` are the features' means and spreads, and then the weights."""
 
-    Takes each domain's held-out users and their candidates, with the answer first.
-    """
+    def __init__(self, values: Sequence[Array]) -> None:
+        self._mean, self._spread = (value.astype(np.float32) for value in values[:2])
+        self._weights = [tf.Variable(value, dtype=tf.float32) for value in values[2:]]
+        self._spec = tf.TensorSpec([None, None, len(self._mean)])
 
-    def __init__(
-        self,
+    @property
+    def values(self) -> list[Array]:
+        return [self._mean, self._spread, *(weight.numpy() for weight in self._weights)]
+
+    @classmethod
+    def learn(
+        cls,
         snapshots: Sequence[Snapshot],
         graph: Graph,
         questions: Sequence[tuple[Array, Array]],
         random: np.random.Generator,
-    ) -> None:
+    ) -> "Blend":
+        """Learns on held-out interactions, where the logit is only as good as it will be in use.
+
+        Takes each domain's held-out users and their candidates, with the answer first.
+        """
         described, padding = [], []
         for domain, (users, candidates) in enumerate(questions):
             describe = _describer(snapshots, graph, domain)
@@ -53,15 +64,12 @@ class Blend:
         features = np.concatenate(described)
         del described
         sample = features[:, :16].reshape(-1, features.shape[2]).astype(np.float64)
-        self._mean = sample.mean(0).astype(np.float32)
-        self._spread = sample.std(0).astype(np.float32) + _MIN_SPREAD
-
         width = features.shape[2]
         start = random.normal(0, width**-0.5, (width, _HIDDEN_UNITS))
         zeros = [np.zeros(shape) for shape in [(_HIDDEN_UNITS,), (_HIDDEN_UNITS, 1), (width, 1)]]
-        self._weights = [tf.Variable(value, dtype=tf.float32) for value in [start, *zeros]]
-        self._spec = tf.TensorSpec([None, None, width])
-        self._fit(features, np.concatenate(padding), random)
+        blend = cls([sample.mean(0), sample.std(0).astype(np.float32) + _MIN_SPREAD, start, *zeros])
+        blend._fit(features, np.concatenate(padding), random)
+        return blend
 
     def _logits(self, features: tf.Tensor) -> tf.Tensor:
         kernel, bias, final, linear = self._weights

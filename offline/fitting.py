@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.evaluation.metrics import ndcg, ranks
 from a2dcdr.offline.blend import Blend
 from a2dcdr.offline.interactions import Graph, hold_out
-from a2dcdr.offline.network import Snapshot
+from a2dcdr.offline.network import GraphNetwork
 from a2dcdr.offline.ranking import Scorer, draw_candidates, score
 from a2dcdr.offline.settings import GraphSettings
 from a2dcdr.offline.trainer import Trainer
@@ -22,13 +21,16 @@ _VALIDATION_USERS = 10_000
 _VALIDATION_NEGATIVES = 255
 
 
-@dataclass(frozen=True)
 class Fitted:
-    """Each list has an entry for each domain."""
+    """Each list has an entry for each domain. One network may serve them all."""
 
-    scorers: list[Scorer]
-    snapshots: list[Snapshot]
-    steps: list[int]
+    def __init__(self, graph: Graph, networks: list[GraphNetwork], blend: Blend | None) -> None:
+        self.networks, self.blend = networks, blend
+        propagated = {network: network.propagate(graph) for network in set(networks)}
+        self.snapshots = [propagated[network][i] for i, network in enumerate(networks)]
+        self.scorers: list[Scorer] = (
+            blend.scorers(self.snapshots, graph) if blend else [s.score for s in self.snapshots]
+        )
 
 
 def fit_graph(graph: Graph, settings: GraphSettings, seed: int) -> Fitted:
@@ -38,7 +40,7 @@ def fit_graph(graph: Graph, settings: GraphSettings, seed: int) -> Fitted:
         (part.users, draw_candidates(matrix, part, _VALIDATION_NEGATIVES, random))
         for matrix, part in zip(rest, held_out, strict=True)
     ]
-    trials, finals, steps = [], [], []
+    trials, networks = [], []
     for target in domains if settings.per_target else [None]:
         served = [domain for domain in domains if target in (None, domain)]
         trainer = Trainer(rest, settings, seed, target)
@@ -47,11 +49,9 @@ def fit_graph(graph: Graph, settings: GraphSettings, seed: int) -> Fitted:
         logger.info("Training for %d steps on all interactions.", length)
         trainer = Trainer(graph, settings, seed, target)
         trainer.train(length)
-        finals += [s for i, s in enumerate(trainer.network.propagate(graph)) if i in served]
-        steps += [length] * len(served)
-    if settings.co_occurrence and any(len(part.users) for part in held_out):
-        return Fitted(Blend(trials, rest, questions, random).scorers(finals, graph), finals, steps)
-    return Fitted([snapshot.score for snapshot in finals], finals, steps)
+        networks += [trainer.network] * len(served)
+    blends = settings.co_occurrence and any(len(part.users) for part in held_out)
+    return Fitted(graph, networks, Blend.learn(trials, rest, questions, random) if blends else None)
 
 
 def _search(trainer: Trainer, graph: Graph, questions: dict[int, tuple[Array, Array]]) -> int:

@@ -47,7 +47,7 @@ class Interactions:
             edges = numbers(own_users, users), numbers(item_ids, items[-1])
             shape = len(users), len(items[-1])
             graph.append(Matrix((np.ones(len(item_ids), np.float32), edges), shape).sign())
-        return cls(list(tables), users, items, graph)
+        return cls(list(map(str, tables)), users, items, graph)
 
 
 def numbers(ids: Sequence[str] | pa.Array, known: pa.Array) -> Array:

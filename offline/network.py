@@ -25,9 +25,11 @@ class Encoded(NamedTuple):
 
 
 class GraphNetwork:
-    """The embeddings, and the way from them to a logit."""
+    """The embeddings, and the way from them to a logit. Without `random`, they start at zero."""
 
-    def __init__(self, graph: Graph, settings: GraphSettings, random: np.random.Generator) -> None:
+    def __init__(
+        self, graph: Graph, settings: GraphSettings, random: np.random.Generator | None = None
+    ) -> None:
         self.settings = settings
         self._tafc = TAFC(settings.fusion == "tafc")
         self._encoders = [
@@ -36,13 +38,14 @@ class GraphNetwork:
         ]
 
         def table(rows: int, width: int, start: Array | float = 0.0) -> tf.Variable:
-            noise = random.standard_normal((rows, width), np.float32)
+            shape = rows, width
+            noise = random.standard_normal(shape, np.float32) if random else np.zeros(shape)
             return tf.Variable(_START_SCALE * start + _START_NOISE * noise, dtype=tf.float32)
 
         starts: list[Array | float] = [0.0] * len(graph)
-        if settings.spectral_start and settings.joined and settings.cross_domain:
+        if random and settings.spectral_start and settings.joined and settings.cross_domain:
             starts = [spectral_embeddings(graph, settings.width, random)] * len(graph)
-        elif settings.spectral_start:
+        elif random and settings.spectral_start:
             starts = [spectral_embeddings([own], settings.width, random) for own in graph]
         self.users = [
             [table(graph[0].shape[0], settings.width, start) for _ in self._encoders]

@@ -1,12 +1,15 @@
 """The offline backbone's public face."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.errors import UserError
+from a2dcdr.object_store import on_disk
+from a2dcdr.offline import saved_file
 from a2dcdr.offline.fitting import Fitted, fit_graph
 from a2dcdr.offline.interactions import Interactions, numbers
 from a2dcdr.offline.ranking import score
@@ -63,6 +66,18 @@ class GraphRecommender:
         distinct, places = np.unique(items, return_inverse=True)
         return np.where(items < 0, -np.inf, self._score(number, user, distinct)[places])
 
+    def save(self, path: str | Path) -> None:
+        """Writes the model into one file, with the interactions that it scores from."""
+        saved_file.save(on_disk(path), self.seed, *self._fitted())
+
+    @classmethod
+    def load(cls, path: str | Path) -> "GraphRecommender":
+        """Reads what `save` wrote. The file holds no code."""
+        seed, interactions, fitted = saved_file.load(Path(path))
+        model = cls(seed=seed, **dict(fitted.networks[0].settings))
+        model._state = interactions, fitted
+        return model
+
     def _fitted(self) -> tuple[Interactions, Fitted]:
         if self._state is None:
             raise UserError("The recommender has no model yet. Call fit first.")
@@ -70,11 +85,11 @@ class GraphRecommender:
 
     def _find(self, user_id: str | int, domain: str) -> tuple[Interactions, int, int]:
         interactions, _ = self._fitted()
-        if domain not in interactions.domains:
-            known = " or ".join(map(str, interactions.domains))
+        if str(domain) not in interactions.domains:
+            known = " or ".join(interactions.domains)
             raise UserError(f'Expected the domain {known}, got "{domain}".')
         user = numbers([str(user_id)], interactions.users)[0]
-        return interactions, interactions.domains.index(domain), int(user)
+        return interactions, interactions.domains.index(str(domain)), int(user)
 
     def _score(self, domain: int, user: int, items: Array) -> Array:
         interactions, fitted = self._fitted()

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 from a2dcdr.errors import UserError
+from a2dcdr.offline import saved_file
+from a2dcdr.offline.fitting import Fitted
+from a2dcdr.offline.interactions import Interactions
+from a2dcdr.offline.network import GraphNetwork
 from a2dcdr.offline.recommender import GraphRecommender
+from a2dcdr.offline.settings import GraphSettings
 from tests.offline import tastes
 
 
@@ -52,6 +57,38 @@ def test_the_order_of_rows_changes_nothing(model):
     # A softmax leaves the scores' level free, so rounding moves it.
     found, expected = (np.diff(each.score("u7", "cloth", items)) for each in (again, model))
     np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+def test_a_saved_model_gives_the_same_recommendations(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = GraphRecommender.load(tmp_path / "model")
+    assert (loaded.settings, loaded.seed) == (model.settings, model.seed)
+    for user, domain in [("u7", "sport"), ("newcomer", "cloth"), ("stranger", "cloth")]:
+        expected = pytest.approx(dict(model.recommend(user, domain)), abs=1e-5)
+        assert dict(loaded.recommend(user, domain)) == expected
+
+
+def test_each_targets_own_network_is_saved(tmp_path):
+    interactions, settings = Interactions.of(tables()), GraphSettings.recipe("paper")
+    random = np.random.default_rng(0)
+    networks = [GraphNetwork(interactions.graph, settings, random) for _ in range(2)]
+    fitted = Fitted(interactions.graph, networks, None)
+    saved_file.save(tmp_path / "model", 0, interactions, fitted)
+    loaded = saved_file.load(tmp_path / "model")[2]
+    for ours, theirs in zip(loaded.snapshots, fitted.snapshots, strict=True):
+        np.testing.assert_allclose(ours.users, theirs.users, atol=1e-7)
+
+
+def test_a_damaged_foreign_or_newer_file_is_refused(model, tmp_path):
+    model.save(tmp_path / "whole")
+    (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[:-100])
+    np.savez(tmp_path / "pickled", header_0=np.array([{}]))
+    with np.load(tmp_path / "whole") as stored:
+        header = stored["header_0"].tobytes().replace(b'"format":1', b'"format":2')
+        np.savez(tmp_path / "newer", **{**stored, "header_0": np.frombuffer(header, np.uint8)})
+    for name in ("cut", "pickled.npz", "newer.npz"):
+        with pytest.raises(UserError, match="not a saved recommender"):
+            GraphRecommender.load(tmp_path / name)
 
 
 def test_tables_too_small_for_validation_still_fit():
