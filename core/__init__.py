@@ -1,6 +1,11 @@
-"""Cross-domain click prediction: from two feeds' logs to a served model."""
+"""Cross-domain click prediction: from two feeds' logs to a served model.
 
-import importlib
+`fit` or `run` trains a model into a folder, its root. `evaluate` measures it, `Ranker` scores with
+it in this process, and `Client` calls a server of it. Keras layers and losses for other models are
+in `a2dcdr.model.layers`, `.losses` and `.encoders`.
+"""
+
+import importlib.util
 import os
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -38,6 +43,12 @@ _HOMES = {
     "simulate": "data_tools.simulator",
     "sync": "steps.operations",
 }
+# Without TFX, `run` raises as soon as it is looked up, which would stop `help` and `import *`.
+__all__ = [name for name in _HOMES if name != "run" or importlib.util.find_spec("tfx")]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,8 @@ class Calls(ABC):
     def _call(self, signature: str, inputs: dict[str, Array]) -> dict[str, Array]: ...
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Lets go of connections and files. Leaving a `with` block does it too."""
 
     def predict(
         self, inputs: Mapping[str, Any], signature: str = protocol.RANK

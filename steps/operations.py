@@ -35,7 +35,13 @@ _OUT_OF_REACH_AT_A_URI = (
 
 
 def rollback(root: str | Path, store: str | None = None) -> int:
-    """Returns to the version that the serving one was trained from, and gives its number."""
+    """Returns to the version that the serving one was trained from, and gives its number.
+
+    The events that only the abandoned version learned are set aside, until a run with `retry`.
+
+    Args:
+        store: The URL of a Valkey or Redis server, or "files". Default: the root's own.
+    """
     with _changing(root, store) as publisher:
         manifest = publisher.manifest
         parent = manifest.entry(publisher.root.serving()).parent
@@ -46,7 +52,10 @@ def rollback(root: str | Path, store: str | None = None) -> int:
 
 
 def promote(root: str | Path, version: int | None = None, store: str | None = None) -> int:
-    """Makes a kept version the serving one, by default the newest, and gives its number."""
+    """Makes a kept version the serving one, by default the newest, and gives its number.
+
+    Running servers follow it. `store` is as for `rollback`.
+    """
     with _changing(root, store) as publisher:
         number = publisher.manifest.available[-1] if version is None else version
         publisher.switch(number)
@@ -54,7 +63,11 @@ def promote(root: str | Path, version: int | None = None, store: str | None = No
 
 
 def sync(root: str | Path, store: str | None = None) -> None:
-    """Writes everything that the root keeps to its store again, or to another store."""
+    """Writes everything that the root keeps to its store again, or to another store.
+
+    Args:
+        store: The URL of a Valkey or Redis server, or "files". It becomes the root's own.
+    """
     with _changing(root, store, repair=True):
         pass
 
@@ -62,7 +75,11 @@ def sync(root: str | Path, store: str | None = None) -> None:
 def forget(
     root: str | Path, users: str | Sequence[str], store: str | None = None
 ) -> dict[str, Any]:
-    """Erases users' events from the root and its store. Also says what it cannot reach."""
+    """Erases users' events from the root and its store, and keeps later runs from taking them in.
+
+    Returns how many `histories` and `events` it erased, and a list of what is `out_of_reach`.
+    `store` is as for `rollback`.
+    """
     names = sorted({user.strip() for user in ([users] if isinstance(users, str) else users)})
     with _changing(root, store) as publisher:
         place = publisher.root
