@@ -37,12 +37,23 @@ def healthy(channel):
     return HealthStub(channel).Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING
 
 
-def test_versions_change_under_load_with_no_failure_and_no_mix(copy, store):
-    expected = {}
+@pytest.fixture(autouse=True)
+def polling_often(monkeypatch):
+    monkeypatch.setattr("a2dcdr.serving.server._POLL_SECONDS", 0.1)
+
+
+@pytest.fixture(scope="module")
+def expected(continued):
+    """Each version's scores."""
+    scores = {}
     for number in (1, 2):
-        with a2dcdr.Ranker(copy, number) as ranker:
-            expected[number] = ranker.predict(BASE | HISTORY)["ctr"][0]
-    assert not np.allclose(*expected.values(), atol=1e-4)
+        with a2dcdr.Ranker(continued, number) as ranker:
+            scores[number] = ranker.predict(BASE | HISTORY)["ctr"][0]
+    assert not np.allclose(*scores.values(), atol=1e-4)
+    return scores
+
+
+def test_versions_change_under_load_with_no_failure_and_no_mix(copy, store, expected):
     a2dcdr.rollback(copy, store)
     seen, done = [], threading.Event()
     with (

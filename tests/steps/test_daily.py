@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,8 +16,14 @@ from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.features import item_keys
 from a2dcdr.steps import planning
 from a2dcdr.times import DAY
-from tests.fixtures import FLAGS, SETTINGS, command, learned, read_rows, settings, write_rows
+from tests import fixtures
+from tests.fixtures import SETTINGS, command, learned, read_rows, write_rows
 
+# A small run spends seconds on tracing the auxiliary losses, which have no bearing on the events
+# that it takes. `continued` and the rollback's retry do train with them.
+FLAGS = fixtures.FLAGS | {f"losses.{name}": 0 for name, _ in SETTINGS.losses}
+settings = partial(fixtures.settings, **FLAGS)
+QUICK = settings()
 LENIENT = {"gate__min_auc": 0, "gate__tolerance": 1, "gate__min_events": 50}
 
 
@@ -85,12 +92,12 @@ def test_a_bad_day_is_refused_set_aside_and_can_be_retried(copy, days, tmp_path)
     assert (serving(copy).version, unlearned(copy)) == (2, [("refused", len(rows))])
     assert Root(copy).histories.read(b"u1") == history
 
-    assert a2dcdr.fit([days[0], bad, days[2]], copy, SETTINGS).version == 3
+    assert a2dcdr.fit([days[0], bad, days[2]], copy, QUICK).version == 3
     assert (serving(copy).new_events, unlearned(copy)) == (len(rows), [("refused", len(rows))])
     assert Ledger.of(Root(copy).version(3)).logs[-1].path == days[2]
-    assert a2dcdr.fit([days[0], bad, days[2]], copy, SETTINGS).gate["outcome"] == "set_aside"
-    assert a2dcdr.fit([], copy, SETTINGS, retry=True).gate["outcome"] == "refused"
-    corrected = a2dcdr.fit(days[1], copy, SETTINGS)
+    assert a2dcdr.fit([days[0], bad, days[2]], copy, QUICK).gate["outcome"] == "set_aside"
+    assert a2dcdr.fit([], copy, QUICK, retry=True).gate["outcome"] == "refused"
+    corrected = a2dcdr.fit(days[1], copy, QUICK)
     assert (corrected.version, unlearned(copy)) == (4, [])
     assert learned(copy) == 4 * len(rows) - corrected.metrics["events"]
 
@@ -115,7 +122,7 @@ def test_a_rollback_restores_the_ledger_and_optimizer_and_sets_the_day_aside(
 def test_too_few_events_wait_for_the_next_run(copy, days, tmp_path):
     rows = read_rows(days[1])
     few = write_rows(tmp_path / "few.csv", rows[:300])
-    assert a2dcdr.fit(few, copy, SETTINGS).gate["outcome"] == "too_few_events"
+    assert a2dcdr.fit(few, copy, QUICK).gate["outcome"] == "too_few_events"
     assert unlearned(copy) == [("waiting", 300)]
     rest = write_rows(tmp_path / "rest.csv", rows[200:])
     a2dcdr.fit(rest, copy, settings(gate__min_auc=0.99))
@@ -138,9 +145,8 @@ def test_ids_keep_their_rows_until_they_expire_and_are_admitted_across_days(copy
     table = run(0, ["once", *["popular"] * 500], training__row_learning_rate=1e-9)
     assert table.find(keys_of("once", "popular"))[1].tolist() == [False, True]
     np.testing.assert_array_equal(table.get("values", kept), old.get("values", kept))
-    assert (table.get("squares", kept) >= old.get("squares", kept)).all() and old.find(kept)[
-        1
-    ].all()
+    assert old.find(kept)[1].all()
+    assert (table.get("squares", kept) >= old.get("squares", kept)).all()
 
     table = run(20, ["once"], retention__row_days=15)
     assert table.find(keys_of("once", "popular", "v1"))[1].tolist() == [True, False, False]
@@ -160,7 +166,7 @@ def test_forget_erases_a_user_whom_old_logs_cannot_bring_back(copy, days, tmp_pa
     assert a2dcdr.forget(copy, user)["events"] == 0
     a2dcdr.rollback(copy)
     theirs = [row for row in read_rows(days[0]) if row["user_id"] == user]
-    outcome = a2dcdr.fit(write_rows(tmp_path / "log.csv", theirs), copy, SETTINGS, retry=True)
+    outcome = a2dcdr.fit(write_rows(tmp_path / "log.csv", theirs), copy, QUICK, retry=True)
     assert (outcome.gate["outcome"], Root(copy).histories.read(user.encode())) == (
         "nothing_new",
         b"",
@@ -171,9 +177,9 @@ def test_a_second_file_of_one_date_waits(log, tmp_path):
     rows = [row | {"timestamp": row["timestamp"] // DAY * DAY} for row in read_rows(log)[:6000]]
     a2dcdr.fit(write_rows(tmp_path / "1.csv", rows), tmp_path, settings(training__max_epochs=1))
     more = write_rows(tmp_path / "2.csv", [rows[-1] | {"user_id": "new"}])
-    assert a2dcdr.fit(more, tmp_path, SETTINGS).gate["outcome"] == "too_few_events"
+    assert a2dcdr.fit(more, tmp_path, QUICK).gate["outcome"] == "too_few_events"
     assert unlearned(tmp_path) == [("waiting", 1)]
-    a2dcdr.fit(write_rows(more, [rows[-1] | {"user_id": "newer"}]), tmp_path, SETTINGS)
+    a2dcdr.fit(write_rows(more, [rows[-1] | {"user_id": "newer"}]), tmp_path, QUICK)
     assert (unlearned(tmp_path), Root(tmp_path).numbered("spans")) == ([("waiting", 2)], [1, 3])
 
 
@@ -189,7 +195,7 @@ def test_afresh_starts_a_new_model_and_is_not_judged_on_what_the_old_one_trained
 def test_labels_of_another_kind_are_named(copy, days, tmp_path):
     clicks = write_rows(tmp_path / "log.csv", [row | {"label": 1} for row in read_rows(days[1])])
     with pytest.raises(UserError, match="from clicks and skips, but this run has only clicks"):
-        a2dcdr.fit(clicks, copy, SETTINGS)
+        a2dcdr.fit(clicks, copy, QUICK)
 
 
 KILLER = """
@@ -211,5 +217,5 @@ def test_a_run_killed_after_any_step_is_finished_by_a_rerun(copy, days, tmp_path
     line = [sys.executable, "-c", KILLER, "fit", day, "--root", copy, *flags]
     result = subprocess.run(line, capture_output=True, text=True)
     assert result.stdout.splitlines() == ["9 2", "9 2", "9 2", "9 3"], result.stderr
-    assert a2dcdr.fit(day, copy, SETTINGS).gate["outcome"] == "nothing_new"
+    assert a2dcdr.fit(day, copy, QUICK).gate["outcome"] == "nothing_new"
     assert serving(copy).new_events == 6000

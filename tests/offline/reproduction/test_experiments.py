@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 from a2dcdr.errors import UserError
 from a2dcdr.offline.reproduction import experiments
@@ -43,7 +44,15 @@ def test_json_holds_each_domains_percentages(printed):
         assert 10 < figures["ndcg@10"] < figures["hr@10"] <= 100
 
 
-def test_the_report_has_every_table_and_agrees_with_the_json(printed, data, pair):
+@pytest.fixture
+def eagerly():
+    """Tracing takes far longer than these few steps. The command's own run is compiled."""
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+def test_the_report_has_every_table_and_agrees_with_the_json(printed, data, pair, eagerly):
     for module in ("implicit", "matplotlib", "sklearn"):
         pytest.importorskip(module)
     report = "\n".join(experiments.report([pair], SETTINGS, Runs(data / "runs", 1), quoted=True))
