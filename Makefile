@@ -38,7 +38,7 @@ test: install servers
 	$(BIN)/python -m pytest
 
 # Several of these engines listen on every interface, so they get a network with only loopback.
-test-scale: install servers
+test-scale: install servers .venv-airflow/.installed
 	tests/on_loopback.sh $(BIN)/python -m pytest -m scale
 
 lint: install
@@ -62,6 +62,12 @@ $(VENV)/.linked: $(VENV)/.installed setup.py $(shell find $(SOURCE) -type d ! -n
 
 servers: | $(UV)
 	tests/get_server.sh $(VENV)/servers
+
+# Airflow's dependencies conflict with TFX's, and the DAG needs none of ours.
+.venv-airflow/.installed: constraints/airflow-2.10.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(UV) pip sync --quiet --python $(@D)/bin/python --compile-bytecode $<
+	touch $@
 
 # The benchmarks' peers get an environment of their own.
 peers: | $(UV)

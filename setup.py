@@ -24,5 +24,9 @@ subpackages = [f"a2dcdr.{folder}.{name}" for folder in FOLDERS for name in find_
 setup(
     packages=[*package_dir, *subpackages],
     package_dir=package_dir,
-    package_data={"a2dcdr": ["py.typed"], "a2dcdr.evaluation": ["templates/*"]},
+    package_data={
+        "a2dcdr": ["py.typed"],
+        "a2dcdr.evaluation": ["templates/*"],
+        "a2dcdr.tfx_pipeline": ["templates/*"],
+    },
 )

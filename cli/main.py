@@ -3,7 +3,17 @@ from typing import Annotated
 
 import typer
 
-from a2dcdr.cli import data, evaluation, operations, output, reproduce, serving, training, worker
+from a2dcdr.cli import (
+    data,
+    evaluation,
+    operations,
+    output,
+    reproduce,
+    schedulers,
+    serving,
+    training,
+    worker,
+)
 from a2dcdr.errors import UserError
 from a2dcdr.threads import suit_small_machine
 
@@ -30,6 +40,8 @@ app.command()(serving.rank)
 app.command()(serving.recommend)
 export = typer.Typer(help="Write files for other systems.", no_args_is_help=True)
 export.command()(serving.bundle)
+export.command()(schedulers.airflow)
+export.command()(schedulers.kubeflow)
 app.add_typer(export, name="export")
 app.command()(reproduce.reproduce)
 

@@ -1,0 +1,87 @@
+"""A daily `run`, as a scheduler is to start it: one command for each component."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfx.orchestration.pipeline import Pipeline
+
+from a2dcdr.embedding_store.address import PASSWORD_VARIABLE, without_password
+from a2dcdr.object_store import checked, is_uri
+from a2dcdr.settings import Options, Settings
+from a2dcdr.tfx_pipeline.pipeline import create_pipeline
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 600
+DATE = re.compile(r"\{\{\s*(ds|ds_nodash)\s*\}\}")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    logs: Sequence[str]
+    root: str
+    settings: Settings
+    options: Options
+    store: str | None
+    beam_args: Sequence[str]
+    name: str
+    retries: int
+
+    def pipeline(self) -> Pipeline:
+        return create_pipeline(
+            self.logs, self.root, self.settings, self.options, self.store, self.beam_args
+        )
+
+    def components(self) -> list[str]:
+        return [component.id for component in self.pipeline().components]
+
+    def flags(self) -> list[str]:
+        """What every component's `run` is given. It needs no file, and holds no password."""
+        switches = {
+            "--no-switch": not self.options.switch,
+            "--retry": self.options.retry,
+            "--afresh": self.options.afresh,
+        }
+        return [
+            f"--root={self.root}",
+            f"--settings-json={self.settings.model_dump_json(exclude_defaults=True)}",
+            *([f"--store={without_password(self.store)[0]}"] if self.store else []),
+            *(f"--beam-arg={argument}" for argument in self.beam_args),
+            *(switch for switch, on in switches.items() if on),
+            "--json",
+        ]
+
+    def log_formats(self) -> list[str]:
+        """The logs as format strings, whose only fields are `ds` and `ds_nodash`."""
+        return [
+            "".join(
+                f"{{{part}}}" if i % 2 else part.replace("{", "{{").replace("}", "}}")
+                for i, part in enumerate(DATE.split(log))
+            )
+            for log in self.logs
+        ]
+
+    def paths(self) -> list[str]:
+        """The folders, files and URIs that the tasks must reach."""
+        layouts = (self.settings, *self.settings.domains.values())
+        return [
+            self.root,
+            *(re.sub(r"^[^/=]+=\s*(?=/|~|\w+://)", "", log) for log in self.logs),
+            *(str(layout.catalogue) for layout in layouts if layout.catalogue),
+        ]
+
+    def check(self) -> None:
+        """Keeps credentials out of the file, and tells of what may not do what was meant."""
+        if self.store and without_password(self.store)[1]:
+            logger.warning("The store's password is left out. Set %s for it.", PASSWORD_VARIABLE)
+        for path in self.paths():
+            if is_uri(path):
+                checked(path)
+            if "{{" in (path if path == self.root else DATE.sub("", path)):
+                logger.warning(
+                    "The braces in %s stay as they are. Only {{ ds }} and {{ ds_nodash }} in a "
+                    "log are filled in.",
+                    path,
+                )

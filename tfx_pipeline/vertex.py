@@ -1,0 +1,66 @@
+"""`export kubeflow --vertex`: the pipeline as TFX's own compiler writes it, for Vertex AI."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
+    KubeflowV2DagRunner,
+    KubeflowV2DagRunnerConfig,
+)
+
+from a2dcdr.errors import UserError
+from a2dcdr.object_store import is_uri
+from a2dcdr.tfx_pipeline.pods import Pods, Resources
+from a2dcdr.tfx_pipeline.schedule import DATE, RETRY_SECONDS, Schedule
+
+
+def write_job(schedule: Schedule, out: Path, pods: Pods) -> None:
+    _check(schedule, pods)
+    config = KubeflowV2DagRunnerConfig(
+        display_name=schedule.name,
+        default_image=pods.image,
+        default_commands=["python", "-m", "a2dcdr.tfx_pipeline.vertex_task"],
+        use_pipeline_spec_2_1=True,
+    )
+    job = KubeflowV2DagRunner(config).run(schedule.pipeline(), write_out=False)
+    spec = job["pipelineSpec"]
+    for name, task in spec["root"]["dag"]["tasks"].items():
+        task["retryPolicy"] = {
+            "maxRetryCount": schedule.retries,
+            "backoffDuration": f"{RETRY_SECONDS}s",
+        }
+        _mend_references(task)
+        executor = spec["deploymentSpec"]["executors"][spec["components"][name]["executorLabel"]]
+        executor["container"] |= {
+            "resources": _limits(pods.resources(name)),
+            "env": [{"name": key, "value": value} for key, value in pods.variables.items()],
+        }
+    out.write_text(json.dumps(job, indent=2, sort_keys=True), encoding="utf-8")
+
+
+def _mend_references(task: dict[str, Any]) -> None:
+    """TFX's compiler refers to a task and an input by names that it has not given them."""
+    for parameter in task["inputs"].get("parameters", {}).values():
+        if source := parameter.get("taskOutputParameter"):
+            source["producerTask"] = source["producerTask"].removesuffix("_task")
+    if "plan" in task["inputs"].get("artifacts", {}):
+        policy = task["triggerPolicy"]
+        policy["condition"] = policy["condition"].replace("_Survey.plan", "plan")
+
+
+def _limits(resources: Resources) -> dict[str, Any]:
+    gpus = {"accelerator": {"type": resources.gpu_type, "count": resources.gpus}}
+    limits = {"cpuLimit": resources.cpus, "memoryLimit": resources.memory}
+    return {**limits, **(gpus if resources.gpus else {})}
+
+
+def _check(schedule: Schedule, pods: Pods) -> None:
+    if pods.claims or pods.secrets:
+        raise UserError("Vertex has no Kubernetes volumes or secrets. Drop --pvc and --secret.")
+    if pods.trainer.gpus and not pods.trainer.gpu_type:
+        raise UserError("Vertex needs a --gpu-type, such as NVIDIA_TESLA_T4.")
+    if any(map(DATE.search, schedule.logs)):
+        raise UserError("TFX's compiler fills in no dates. Name the folder of all the days' logs.")
+    if local := [path for path in schedule.paths() if not is_uri(path)]:
+        raise UserError(f"Vertex's tasks share no disk, so {local[0]} must be a URI.")
