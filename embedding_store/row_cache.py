@@ -20,7 +20,8 @@ class RowCache:
     def __init__(self, size: int) -> None:
         self.hits = self.misses = 0
         self._size, self._clock, self._lock = size, 0, threading.Lock()
-        self._keys = self._stamps = self._used = self._rows = NO_KEYS
+        self._keys = self._stamps = self._used = NO_KEYS
+        self._rows: Array = NO_KEYS
 
     def prepare(self, like: Array, rows: int) -> None:
         """Takes memory for a table of that many rows like these, unless it has enough already."""

@@ -40,7 +40,7 @@ class Dimension:
     def split(self, rows: Array) -> Iterator[tuple[str, Array]]:
         """Divides rows among the values that they have, keeping their order."""
         numbers = self.numbers[rows]
-        for number in np.flatnonzero(np.bincount(numbers)):
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
             yield self.names[number], rows[numbers == number]
 
 
@@ -147,7 +147,7 @@ def _pooled(dimension: Dimension, users: Array) -> Dimension:
     names, numbers = dimension.names, dimension.numbers
     some_user = np.zeros(len(names), users.dtype)
     some_user[numbers] = users
-    shared = np.flatnonzero(np.bincount(numbers, users != some_user[numbers]))
+    shared = np.flatnonzero(np.bincount(numbers, users != some_user[numbers])).tolist()
     counts = np.bincount(numbers)
     kept = sorted((i for i in shared if names[i] != _OTHER), key=lambda i: (-counts[i], names[i]))
     del kept[_MAX_SLICES:]

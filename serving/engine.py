@@ -142,7 +142,7 @@ class Engine:
             block[0, filled] = values
             return block
 
-        inputs = {
+        inputs: dict[str, Array] = {
             "domain": np.array([visit.domain], np.int32),
             "timestamp": np.array([visit.timestamp], np.int64),
             "rows": self.store.rows(index.table, stored, positions)[None],

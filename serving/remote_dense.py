@@ -35,4 +35,4 @@ class RemoteDense:
 def _as_bytes(values: Array) -> Array:
     if values.dtype != object or not isinstance(values.flat[0], str):
         return values
-    return np.frompyfunc(str.encode, 1, 1)(values)
+    return np.asarray(np.frompyfunc(str.encode, 1, 1)(values))

@@ -92,7 +92,7 @@ def decode(
     for name, prefix in product((f.name for f in features if f.slots), ("", "history_")):
         if (lists := arrays.get(prefix + name)) is not None:
             split = np.frompyfunc(cache(partial(list_text, description.settings)), 2, 1)
-            arrays[prefix + name] = split(arrays[f"{prefix}domain"].T, lists.T).T
+            arrays[prefix + name] = np.transpose(split(arrays[f"{prefix}domain"].T, lists.T))
     return arrays
 
 

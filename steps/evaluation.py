@@ -150,7 +150,7 @@ class _Scores:
         trained_on = np.hstack(self._trained_on)
         rival = None
         if theirs:
-            other, fair = self._models[1], ~trained_on.any(axis=0)
+            other, fair = self._models[1], np.asarray(~trained_on.any(axis=0))
             if not fair.any():
                 raise UserError(
                     "Every event is from a period that one of the models trained on, so they "

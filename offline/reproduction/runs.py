@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -107,7 +107,7 @@ def _fit(pair: Pair, model: Model, seed: int) -> tuple[list[Scorer], Array]:
 
 def _save(path: Path, run: Run) -> None:
     draft = path.with_suffix(f".{os.getpid()}.draft")
-    ranks = {f"sampled_{i}": ranks for i, ranks in enumerate(run.sampled)}
+    ranks: dict[str, Any] = {f"sampled_{i}": ranks for i, ranks in enumerate(run.sampled)}
     ranks |= {f"catalogue_{i}": ranks for i, ranks in enumerate(run.catalogue)}
     with draft.open("wb") as file:
         np.savez_compressed(
