@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import time
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, ValidationError
@@ -18,6 +19,7 @@ _EXAMPLE = (
 )
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.5
+_ROUTES = Path("/proc/net/route")  # A heading, and a line for each route beyond loopback.
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
@@ -92,6 +94,17 @@ class Cluster:
                 f"{len(self.jobs[job])} of that type. Indices count from 0."
             )
         self.own = self.tasks(job)[number]
+
+    def check_exposure(self) -> None:
+        """TensorFlow listens on every interface, even for a task whose address is loopback."""
+        host = _host_and_port(self.own.address)[0]
+        local = host in ("localhost", "::1") or host.startswith("127.")
+        if local and len(_ROUTES.read_bytes().splitlines()) > 1:
+            raise UserError(
+                f"TF_CONFIG puts {self.own} on loopback, but TensorFlow would let other machines "
+                "run code in it. Start the tasks in a network namespace that has only loopback, "
+                "or on a closed network, give them this machine's own address."
+            )
 
     def tasks(self, *jobs: str) -> list[Task]:
         return [Task(job, *task) for job in jobs for task in enumerate(self.jobs[job])]

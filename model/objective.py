@@ -14,6 +14,7 @@ from a2dcdr.model.embedding_rows import EmbeddingRows, RowGradient
 from a2dcdr.model.losses import CLUB, DCMMD, Reconstructor
 from a2dcdr.model.network import ClickNetwork, Pass
 from a2dcdr.model.signatures import batch_inputs
+from a2dcdr.model.spike_damper import SpikeDamper
 from a2dcdr.model.strategy import replica_number
 
 _ANCHOR_WEIGHT = 0.01
@@ -63,6 +64,7 @@ class A2DCDR(tfrs.Model):
         self.earlier_steps = self.add_weight(
             "earlier_steps", initializer="zeros", trainable=False, dtype=tf.int64
         )
+        self.spikes = SpikeDamper(name="spikes")
         each = keras.losses.Reduction.SUM
         self.click_task = tfrs.tasks.Ranking(
             keras.losses.BinaryCrossentropy(from_logits=True, reduction=each)
@@ -115,10 +117,13 @@ class A2DCDR(tfrs.Model):
         rate = self.description.settings.training.learning_rate
         pace = tf.clip_by_value(tf.sqrt(_STEADY_STEPS / number), _SLOWEST_PACE, 1.0) * warm_up
         self.optimizer.learning_rate = rate * pace
+        pairs = [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
+        served = {variable.ref() for variable in self.network.trainable_variables}
+        damping = self.spikes([g for g, variable in pairs if variable.ref() in served])
         self.optimizer.apply_gradients(
-            [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
+            [(damping * g if variable.ref() in served else g, variable) for g, variable in pairs]
         )
-        summed = tf.convert_to_tensor(row_gradient) * events
+        summed = tf.convert_to_tensor(row_gradient) * (events * damping)
         row_pace = warm_up * tf.where(self.earlier_steps > 0, _DAILY_ROW_PACE, 1.0)
         found = RowGradient(step.rows, rows, summed, row_pace * step.evidence)
         replicas.merge_call(self._update_rows, (found, own_number))

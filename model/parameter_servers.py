@@ -26,6 +26,7 @@ _RESUME = "Once every task is up, run the same command again: it resumes after t
 
 def start_server(cluster: Cluster) -> Any:
     """Starts this process's worker or ps task, which does whatever a chief asks of it."""
+    cluster.check_exposure()
     own = cluster.own
     try:
         return tf.distribute.Server(tf.train.ClusterSpec(cluster.jobs), own.job, own.number, "grpc")
@@ -62,6 +63,7 @@ class ParameterServers(Strategy):
                 f"Only the chief trains, but TF_CONFIG makes this task {self._cluster.own}. "
                 "Start it with `a2dcdr worker`."
             )
+        self._cluster.check_exposure()
         self._cluster.wait(timeout)
         # Without pings, a call to a machine that has vanished would never return, even on exit.
         pause = round(1000 * min(timeout, _LONGEST_PING_SECONDS))

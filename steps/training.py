@@ -118,7 +118,8 @@ class Training:
 
     def _search(self, progress: Progress, checkpoint: Checkpoint) -> int:
         qualities = [point["validation/quality"] for point in progress.phase("search")]
-        while len(qualities) < self.settings.training.max_epochs and not has_peaked(qualities):
+        most, events = self.settings.training.max_epochs, self.working.events
+        while len(qualities) < most and not has_peaked(qualities, events):
             epoch = len(qualities) + 1
             self._epoch(epoch, self.plan.validation_since, f"Epoch {epoch}")
             figures = validation_figures(self._validation_predictions())

@@ -8,7 +8,7 @@ from a2dcdr.evaluation import metrics
 from a2dcdr.evaluation.report import Impressions, by_domain
 from a2dcdr.evaluation.scoring import NEGATIVES
 
-_PATIENCE = 2
+_STEADY_EVENTS = 1_000_000
 _MIN_GAIN = 2e-4
 # A correction from about this many events is halved. A continued model's level is tried already,
 # and a few hours' events would only add noise to it.
@@ -40,8 +40,9 @@ def best_epoch(qualities: list[float]) -> int:
     return best + 1
 
 
-def has_peaked(qualities: list[float]) -> bool:
-    return len(qualities) - best_epoch(qualities) >= _PATIENCE
+def has_peaked(qualities: list[float], events: int) -> bool:
+    """On a small log one epoch without a gain may be noise, so it takes two."""
+    return len(qualities) - best_epoch(qualities) >= (1 if events >= _STEADY_EVENTS else 2)
 
 
 def logit_correction(

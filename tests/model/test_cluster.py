@@ -49,6 +49,16 @@ def test_a_task_that_never_comes_up_is_named(monkeypatch):
             Cluster().wait(0.1)
 
 
+def test_a_task_on_loopback_is_refused_where_other_machines_could_reach_it(monkeypatch, tmp_path):
+    monkeypatch.setattr("a2dcdr.model.cluster._ROUTES", routes := tmp_path / "route")
+    monkeypatch.setenv("TF_CONFIG", config("worker", 1))
+    routes.write_text("Iface Destination\n")
+    Cluster().check_exposure()
+    routes.write_text("Iface Destination\neth0 00000000\n")
+    with pytest.raises(UserError, match=r"worker 1 \(\[::1\]:3\) on loopback"):
+        Cluster().check_exposure()
+
+
 def test_only_the_chief_trains_and_only_the_others_serve(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", config("ps"))
     with pytest.raises(UserError, match="Only the chief trains"):

@@ -38,9 +38,10 @@ def test_tensorboard_gets_each_loss_term_and_the_validation_auc(root):
     assert {*(f"loss/{name}" for name in losses), "validation/auc/video"} <= set(tags)
 
 
-def test_the_search_ends_two_epochs_after_the_last_real_gain():
+def test_the_search_ends_two_epochs_after_the_last_real_gain_or_one_on_a_large_log():
     qualities = [0.6, 0.7, 0.69, 0.71, 0.7101, 0.7]
-    assert [has_peaked(qualities[:n]) for n in range(1, 7)] == [False] * 5 + [True]
+    assert [has_peaked(qualities[:n], 1000) for n in range(1, 7)] == [False] * 5 + [True]
+    assert [has_peaked(qualities[:n], 10**6) for n in range(1, 4)] == [False, False, True]
     assert best_epoch(qualities) == 4
 
 
