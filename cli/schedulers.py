@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from a2dcdr.cli.arguments import pairs
-from a2dcdr.cli.job import Job, taking_a_job
+from a2dcdr.cli.job_arguments import taking_a_job
 from a2dcdr.errors import UserError
+from a2dcdr.job import Job
 
 if TYPE_CHECKING:
     from a2dcdr.tfx_pipeline.schedule import Schedule

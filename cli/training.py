@@ -8,10 +8,11 @@ import typer
 
 import a2dcdr
 from a2dcdr.cli.arguments import Json
-from a2dcdr.cli.job import Job, taking_a_job
+from a2dcdr.cli.job_arguments import taking_a_job
 from a2dcdr.cli.output import print_json, print_metrics
 from a2dcdr.cli.worker import serve_unless_chief
 from a2dcdr.errors import UserError
+from a2dcdr.job import Job
 
 if TYPE_CHECKING:
     from a2dcdr.steps.publishing import Outcome
@@ -42,8 +43,9 @@ def run(
         _tell(a2dcdr.run(job.logs, job.root, job.settings, **options), job, as_json)
         return
     from a2dcdr.tfx_pipeline.local import attempting
+    from a2dcdr.tfx_pipeline.pipeline import create_pipeline
 
-    with attempting(job.pipeline(), job.root, job.store, run_id) as attempt:
+    with attempting(create_pipeline(**vars(job)), job.root, job.store, run_id) as attempt:
         outcome = attempt.launch(component)
     if outcome:
         _tell(outcome, job, as_json)

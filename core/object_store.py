@@ -89,10 +89,12 @@ def file_system(uri: str) -> Iterator[Any]:
 @functools.cache
 def _load_s3() -> None:
     os.environ.setdefault("AWS_RETRY_MODE", "standard")  # The default tries for a minute a call.
-    try:
+    with suppress(ImportError):
         importlib.import_module("tensorflow_io")
-    except ImportError:
-        raise UserError("s3:// needs tensorflow-io. Install a2dcdr[s3].") from None
+    import tensorflow as tf
+
+    if "s3" not in tf.io.gfile.get_registered_schemes():
+        raise UserError("s3:// needs TensorFlow 2.16 and a2dcdr's [s3] extra.")
     # Once it has used S3, tensorflow-io 0.37 aborts in a C++ destructor as the process ends. This
     # ends it with its own status before that, and after Python has shut down in full.
     with suppress(AttributeError):  # Only glibc has the call.

@@ -62,6 +62,8 @@ class RetentionSettings(Section):
 
 
 class Settings(LogSettings):
+    """How to read logs and what to train. `Settings.load` reads them from a TOML file."""
+
     eval_since: Annotated[datetime, BeforeValidator(to_moment)] | None = None
     seed: NonNegativeInt = Field(0, lt=2**31)
     model: ModelSettings = ModelSettings()

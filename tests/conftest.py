@@ -6,6 +6,7 @@ os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
 import secrets
 import shutil
+from importlib.metadata import version
 
 import hypothesis
 import pytest
@@ -91,6 +92,8 @@ def cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def s3_environment(tmp_path_factory):
     """Starts an S3 server, and sets its variables for this process and its children."""
+    if not version("tensorflow").startswith("2.16."):
+        pytest.skip("tensorflow-io is built for TensorFlow 2.16.")
     with (
         s3_server(tmp_path_factory.mktemp("s3")) as variables,
         pytest.MonkeyPatch.context() as patch,

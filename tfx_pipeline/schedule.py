@@ -2,14 +2,13 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfx.orchestration.pipeline import Pipeline
 
 from a2dcdr.embedding_store.address import PASSWORD_VARIABLE, without_password
+from a2dcdr.job import Job
 from a2dcdr.object_store import checked, is_uri
-from a2dcdr.settings import Options, Settings
 from a2dcdr.tfx_pipeline.pipeline import create_pipeline
 
 logger = logging.getLogger(__name__)
@@ -19,13 +18,7 @@ DATE = re.compile(r"\{\{\s*(ds|ds_nodash)\s*\}\}")
 
 
 @dataclass(frozen=True)
-class Schedule:
-    logs: Sequence[str]
-    root: str
-    settings: Settings
-    options: Options
-    store: str | None
-    beam_args: Sequence[str]
+class Schedule(Job):
     name: str
     retries: int
 

@@ -1,9 +1,13 @@
 """The pipeline with Beam's work done by other processes."""
 
+import platform
 import shutil
 from pathlib import Path
 
 import pytest
+
+if platform.machine() == "aarch64":
+    pytest.skip("TFX has no wheels for Linux on arm64.", allow_module_level=True)
 
 import a2dcdr
 from a2dcdr.embedding_store.root import Root

@@ -4,8 +4,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -20,24 +19,7 @@ from a2dcdr.cli.arguments import (
 )
 from a2dcdr.cli.operations import StoreOption
 from a2dcdr.errors import UserError
-
-if TYPE_CHECKING:
-    from a2dcdr.settings import Options, Settings
-
-
-@dataclass(frozen=True)
-class Job:
-    logs: list[str]  # as they were typed
-    root: str
-    settings: "Settings"
-    options: "Options"
-    store: str | None
-    beam_args: list[str]
-
-    def pipeline(self) -> Any:
-        from a2dcdr.tfx_pipeline.pipeline import create_pipeline
-
-        return create_pipeline(**vars(self))
+from a2dcdr.job import Job
 
 
 def _job(
