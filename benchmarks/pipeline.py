@@ -7,15 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pyarrow.compute as pc
-from pyarrow import csv
 from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_config
 
 import a2dcdr
 from a2dcdr.cli.output import print_table
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.times import DAY
-from benchmarks.runs import arguments, timed
+from benchmarks.runs import arguments, split_off_last_day, timed
 
 _USERS, _DAYS, _EVENTS_PER_DAY = 44_000, 26, 200_000
 _FEATURES = ["--item-features", "topic,price", "--context-features", "device"]
@@ -25,8 +22,9 @@ def main() -> None:
     arguments(__doc__, data=False)
     columns = {}
     with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch, "root")
-        for log in _logs(Path(scratch)):
+        root, first = Path(scratch, "root"), Path(scratch, "first.csv")
+        a2dcdr.simulate(first, _USERS, _DAYS, events_per_day=_EVENTS_PER_DAY / _USERS)
+        for log in (first, split_off_last_day(first)):
             cost = timed([sys.executable, "-m", "a2dcdr", "run", log, "--root", root, *_FEATURES])
             entry = Root(root).manifest().versions[-1]
             figures = {"events": entry.new_events, "auc": entry.metrics["auc"]}
@@ -37,16 +35,6 @@ def main() -> None:
     print_table(
         [{"": row} | {run: columns[run][row] for run in columns} for row in columns["next"]]
     )
-
-
-def _logs(folder: Path) -> tuple[Path, Path]:
-    first, last = folder / "first.csv", folder / "next.csv"
-    a2dcdr.simulate(first, _USERS, _DAYS, events_per_day=_EVENTS_PER_DAY / _USERS)
-    events = csv.read_csv(first)
-    midnight = pc.max(events["timestamp"]).as_py() // DAY * DAY
-    csv.write_csv(events.filter(pc.less(events["timestamp"], midnight)), first)
-    csv.write_csv(events.filter(pc.greater_equal(events["timestamp"], midnight)), last)
-    return first, last
 
 
 def _seconds(root: Path) -> dict[str, float]:

@@ -11,9 +11,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
+from pyarrow import csv
 
 import a2dcdr
 from a2dcdr.data_tools.ragged import Array
+from a2dcdr.times import DAY
 from benchmarks import OUTSIDE_ENVIRONMENT
 
 
@@ -59,6 +62,15 @@ def train(
         line = [sys.executable, "-m", "a2dcdr", command, log, "--root", root, *settings]
         cost.write_text(json.dumps(timed(line)))
     return json.loads(cost.read_text())
+
+
+def split_off_last_day(log: Path) -> Path:
+    """Moves a simulated log's last day to a file beside it."""
+    events, last = csv.read_csv(log), log.with_name("next.csv")
+    midnight = pc.max(events["timestamp"]).as_py() // DAY * DAY
+    csv.write_csv(events.filter(pc.less(events["timestamp"], midnight)), log)
+    csv.write_csv(events.filter(pc.greater_equal(events["timestamp"], midnight)), last)
+    return last
 
 
 def peer(python: Path, name: str, out: Path, *options: object) -> dict[str, Array]:
