@@ -1,4 +1,4 @@
-"""Seconds for every command and public call, on a small log and on ten times the demo's."""
+"""Seconds for every command and public call, on a log like the demo's and ten times that."""
 
 import shlex
 import sys
@@ -16,7 +16,7 @@ from a2dcdr.cli.output import print_table
 from benchmarks.runs import arguments, split_off_last_day, timed
 from benchmarks.service import serving
 
-_USERS = (500, 20_000)
+_USERS = (2_000, 20_000)
 _FEATURES = {"item_features": "topic,price", "context_features": "device"}
 _USER = "--user u1 --domain product"
 
