@@ -1,6 +1,7 @@
 """One attempt at a run. Its components may be launched by different processes and machines."""
 
 import logging
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -81,12 +82,16 @@ class Attempt:
         for node in compiled.nodes:
             if node.pipeline_node.node_info.id != component:
                 node.pipeline_node.execution_options.skip.SetInParent()
+        # TFX parses the process's arguments as its own, and fails on a caller's `-v`.
+        arguments, sys.argv = sys.argv, sys.argv[:1]
         try:
             LocalDagRunner().run_with_ir(compiled)
             root.share()
         except Overtaken:  # It may be by `forget`, which must not find its events written back.
             _delete(f"{folder}/{component}")
             raise
+        finally:
+            sys.argv = arguments
         if is_uri(self._stored):
             upload(metadata, self._stored)
 

@@ -3,6 +3,7 @@
 import json
 import platform
 import shutil
+import sys
 
 import pytest
 
@@ -103,13 +104,15 @@ def test_a_second_run_continues_as_fit_does_and_keeps_the_password_out_of_the_ro
     assert examples.properties["span"].int_value == 2
 
 
-def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp_path):
+def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["train.py", "-v", "quiet"])  # TFX has a -v of its own.
     columns = ["user_id", "item_id", "domain", "timestamp"]
     rows = [{name: row[name] for name in columns} for row in read_rows(log) if row["label"]]
     strict = settings(item_features="", context_features="", gate__min_auc=0.99)
     outcome = a2dcdr.run(write_rows(tmp_path / "log.csv", rows), tmp_path, strict)
     assert (outcome.version, outcome.gate["outcome"]) == (None, "refused")
     assert Root(tmp_path).status()["serving"] is None
+    assert sys.argv == ["train.py", "-v", "quiet"]
 
 
 def test_a_mistake_found_inside_the_pipeline_is_still_a_user_error(log, tmp_path):
