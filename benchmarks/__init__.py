@@ -2,7 +2,7 @@
 
 import os
 
-from a2dcdr.threads import suit_small_machine
+from a2dcdr.process import suit_small_machine
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("NO_GCE_CHECK", "true")

@@ -15,7 +15,7 @@ from a2dcdr.cli import (
     worker,
 )
 from a2dcdr.errors import UserError
-from a2dcdr.threads import suit_small_machine
+from a2dcdr.process import collect_rarely, suit_small_machine
 
 app = typer.Typer(
     help="Cross-domain click prediction: from two feeds' logs to a served model.",
@@ -48,12 +48,15 @@ app.command()(reproduce.reproduce)
 
 @app.callback()
 def options(
+    context: typer.Context,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show the logs of TensorFlow, TFX and Beam.")
     ] = False,
 ) -> None:
     output.set_up_logging(verbose)
     suit_small_machine()
+    if context.invoked_subcommand != "serve":  # Rarer collections are longer ones.
+        collect_rarely()
 
 
 def main() -> None:

@@ -89,11 +89,15 @@ def kubeflow(
     schedule = _schedule(job, name, retries)
     from a2dcdr.tfx_pipeline.kubeflow import write_pipeline
     from a2dcdr.tfx_pipeline.pods import Pods, Resources
-    from a2dcdr.tfx_pipeline.vertex import write_job
 
     trainer = Resources(trainer_cpus or cpus, trainer_memory or memory, gpus, gpu_type)
     pods = Pods(image, Resources(cpus, memory), trainer, pairs(env), pairs(pvc), pairs(secret))
-    (write_job if vertex else write_pipeline)(schedule, out, pods)
+    if vertex:
+        from a2dcdr.tfx_pipeline.vertex import write_job
+
+        write_job(schedule, out, pods)
+    else:
+        write_pipeline(schedule, out, pods)
     logger.info("Wrote %s. Its tasks run in the image %s.", out, image)
 
 

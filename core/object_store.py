@@ -89,6 +89,10 @@ def file_system(uri: str) -> Iterator[Any]:
 @functools.cache
 def _load_s3() -> None:
     os.environ.setdefault("AWS_RETRY_MODE", "standard")  # The default tries for a minute a call.
+    # TensorFlow reads one and Beam the other. With only one set, half of a run would go to Amazon.
+    if endpoint := os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("S3_ENDPOINT"):
+        for name in ("AWS_ENDPOINT_URL", "S3_ENDPOINT"):
+            os.environ.setdefault(name, endpoint)
     with suppress(ImportError):
         importlib.import_module("tensorflow_io")
     import tensorflow as tf

@@ -1,6 +1,7 @@
 """Two tables of interactions, as sparse matrices over the same users."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -43,6 +44,7 @@ class Interactions:
             item_ids = _ids(name, table, "item_id")
             if len(item_ids) != len(own_users):
                 raise UserError(f"The columns of the table for {name} differ in length.")
+            _refuse_skips(name, table)
             items.append(_distinct(item_ids))
             edges = numbers(own_users, users), numbers(item_ids, items[-1])
             shape = len(users), len(items[-1])
@@ -59,6 +61,13 @@ def numbers(ids: Sequence[str] | pa.Array, known: pa.Array) -> Array:
 def _distinct(ids: pa.Array) -> pa.Array:
     distinct = ids.unique()
     return distinct.take(pc.sort_indices(distinct))
+
+
+def _refuse_skips(domain: str, table: Any) -> None:
+    """A click log given whole would teach that users like what they skipped."""
+    with suppress(KeyError, IndexError, ValueError):
+        if 0 in np.asarray(table["label"]):
+            raise UserError(f"The table for {domain} has rows with label 0. Leave skips out.")
 
 
 def _ids(domain: str, table: Any, column: str) -> pa.Array:

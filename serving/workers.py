@@ -136,11 +136,13 @@ def _work(
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
     if core is not None:  # A call passes through several threads, which is quickest on one core.
         os.sched_setaffinity(0, [core])
+    gc.disable()
     try:
         from a2dcdr.serving.server import listening
 
         with listening(options, scratch) as service:
             gc.freeze()  # A collection that walks all of TensorFlow's objects takes 100 ms.
+            gc.enable()
             news.send(service.deployment.entry.version)
             while not stop.wait(0.2) and os.getppid() == parent:
                 pass

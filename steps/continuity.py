@@ -11,7 +11,15 @@ from a2dcdr.model.description import ModelDescription
 from a2dcdr.settings import Settings
 
 _ENOUGH_FOR_BOTH_LABELS = 2000
+_OF_ONE_RUN = {"eval_since", "seed"}
 _FIXED_FOR_THE_ROOT = ("width", "history_limit")
+
+
+def inherited(old: Settings, given: Settings) -> Settings:
+    """A run without settings keeps the model's. The defaults could expire what those kept."""
+    if given.model_fields_set - _OF_ONE_RUN:
+        return given
+    return old.model_copy(update={name: getattr(given, name) for name in _OF_ONE_RUN})
 
 
 def check_settings(old: ModelDescription, settings: Settings, root: Root, afresh: bool) -> None:

@@ -43,7 +43,11 @@ def open_logs(
 def with_log_settings(own: Settings, changes: LogSettings | None) -> Settings:
     """A model's settings, with those of `changes` that are set and say how to read a log."""
     given = filter(says_how_to_read, changes.model_fields_set) if changes else ()
-    return own.model_copy(update={name: getattr(changes, name) for name in given})
+    update = {name: getattr(changes, name) for name in given}
+    if "columns" in update and "weight" not in update["columns"].model_fields_set:
+        # Any other column that is left unnamed is missed aloud.
+        update["columns"] = update["columns"].model_copy(update={"weight": own.columns.weight})
+    return own.model_copy(update=update)
 
 
 def says_how_to_read(setting: str) -> bool:

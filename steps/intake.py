@@ -3,6 +3,8 @@
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +40,8 @@ class Intake:
         self._root, self._ledger, self._given = root, ledger, len(logs)
         self._unlearned, self._forgotten = root.manifest().unlearned, Forgotten.of(root)
         self._files = _unread(logs, list(ledger.logs) if ledger else [], settings)
-        self._known = self._erased = 0
+        self._known = self._erased = self._repeated = 0
+        self._earlier_files: list[Array] = []  # their fingerprints, in sorted runs
         self._held_back: set[Source] = set()
 
     @property
@@ -67,8 +70,9 @@ class Intake:
         )
         with SpanWriter(out, schema) as span:
             with SpanWriter(doubtful, schema) as held_back:
-                for log, events in track(tables, "Reading", None):
-                    self._sort(log, events, span, held_back)
+                for log, pieces in groupby(track(tables, "Reading", None), itemgetter(0)):
+                    marks = [self._sort(log, events, span, held_back) for _, events in pieces]
+                    self._remember(np.concatenate(marks))
             others = span.new or self._known or len(self._files) < self._given
             if retry or not others:
                 self._held_back.clear()
@@ -86,7 +90,10 @@ class Intake:
         self._report()
         bad_rows.report()
 
-    def _sort(self, log: Source, events: pa.Table, span: SpanWriter, held_back: SpanWriter) -> None:
+    def _sort(
+        self, log: Source, events: pa.Table, span: SpanWriter, held_back: SpanWriter
+    ) -> Array:
+        """Gives each event to the writer that should have it, if any. Returns their marks."""
         marks, erased = fingerprints(events), self._forgotten.covers(events)
         known, barred = self._is_known(events, marks), np.zeros(len(events), bool)
         for other in self._unlearned:
@@ -94,11 +101,22 @@ class Intake:
                 barred |= _among(read_marks(self._root.span(other.span)), marks)
         self._known += int(known.sum())
         self._erased += int((erased & ~known).sum())
+        left_out = known | erased
+        for earlier in self._earlier_files:
+            left_out |= _among(earlier, marks)
+        self._repeated += int((left_out & ~known & ~erased).sum())
         for writer, chosen in [(span, ~barred), (held_back, barred)]:
-            chosen = chosen & ~known & ~erased
+            chosen = chosen & ~left_out
             writer.add(events.filter(chosen), marks=marks[chosen])
-        if chosen.any():
+        if (barred & ~known & ~erased).any():
             self._held_back.add(log)
+        return marks
+
+    def _remember(self, marks: Array) -> None:
+        """Merging runs of a size keeps them few, however many files there are."""
+        while self._earlier_files and len(self._earlier_files[-1]) <= 2 * len(marks):
+            marks = np.concatenate([self._earlier_files.pop(), marks])
+        self._earlier_files.append(np.unique(marks))
 
     def _absorb(self, span: SpanWriter, retried: bool) -> None:
         """Takes over the waiting spans, and those set aside whose events this run has all of."""
@@ -134,6 +152,7 @@ class Intake:
             known += ", or from a format-1 version's period (--afresh takes those)"
         for count, level, which in [
             (self._known, logging.INFO, known),
+            (self._repeated, logging.INFO, "that another of the files holds too"),
             (self._erased, logging.INFO, "of users who were forgotten since"),
             (self.set_aside, logging.WARNING, "that were set aside (--retry takes them)"),
         ]:

@@ -59,6 +59,7 @@ def make_plan(
         version = root.version(manifest.serving or manifest.available[-1])
         old = ModelDescription.read(version.description)
         before = Ledger.of(version) if warm_start else None
+        settings = continuity.inherited(old.settings, settings)
         continuity.check_settings(old, settings, root, warm_start is None)
 
     intake = Intake(files, root, before, settings)

@@ -44,8 +44,7 @@ def s3_server(folder):
                 "AWS_REGION": "us-east-1",
                 "AWS_DEFAULT_REGION": "us-east-1",
                 "AWS_EC2_METADATA_DISABLED": "true",
-                "AWS_ENDPOINT_URL": f"http://{address}",  # boto3, and so Beam
-                "S3_ENDPOINT": f"http://{address}",  # TensorFlow
+                "AWS_ENDPOINT_URL": f"http://{address}",
                 "no_proxy": "127.0.0.1",
             }
         finally:

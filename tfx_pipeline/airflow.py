@@ -9,7 +9,7 @@ from string import Template
 
 from a2dcdr.errors import UserError
 from a2dcdr.object_store import is_uri
-from a2dcdr.tfx_pipeline.schedule import RETRY_SECONDS, Schedule
+from a2dcdr.tfx_pipeline.schedule import COMPONENTS, RETRY_SECONDS, Schedule
 
 
 def write_dag(schedule: Schedule, out: Path, command: str, start: date | None, hour: int) -> None:
@@ -23,7 +23,7 @@ def write_dag(schedule: Schedule, out: Path, command: str, start: date | None, h
         command=repr(command),
         logs=_listed(schedule.log_formats()),
         flags=_listed(schedule.flags()),
-        components=_listed(schedule.components()),
+        components=_listed(COMPONENTS),
         folder=repr(None if anchored else str(Path.cwd())),
         # Airflow 2 wants a start even without a backfill, and runs no task for a day before it.
         start=start or date(2000, 1, 1),

@@ -13,7 +13,7 @@ from a2dcdr.errors import UserError
 from a2dcdr.object_store import is_uri
 from a2dcdr.tfx_pipeline.kubeflow_tasks import run_component, verdict
 from a2dcdr.tfx_pipeline.pods import Pods, Resources
-from a2dcdr.tfx_pipeline.schedule import RETRY_SECONDS, Schedule
+from a2dcdr.tfx_pipeline.schedule import COMPONENTS, RETRY_SECONDS, Schedule
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def write_pipeline(schedule: Schedule, out: Path, pods: Pods) -> None:
     if out.suffix not in (".yaml", ".yml"):
         raise UserError(f"Expected an --out that ends in .yaml, got {out}.")
     _check_storage(schedule, pods)
-    components, mounts = schedule.components(), _mounts(pods)
+    mounts = _mounts(pods)
 
     # Not the scheduled time: older back ends leave its placeholder, and kfp.local fails on it.
     def daily(day: str = "yesterday") -> None:
@@ -34,7 +34,7 @@ def write_pipeline(schedule: Schedule, out: Path, pods: Pods) -> None:
             day: The date in the logs' names, as YYYY-MM-DD.
         """
         outcome = "ok"
-        for component in components:
+        for component in COMPONENTS:
             task = _task(
                 run_component,
                 component,

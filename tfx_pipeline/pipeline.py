@@ -46,7 +46,7 @@ def create_pipeline(
             [log if isinstance(log, Source) else str(log) for log in logs]
         ).decode(),
         root=place.location,
-        settings=settings.model_dump_json(),
+        settings=settings.model_dump_json(exclude_unset=True),
         options=options.model_dump_json(),
         store=address,
     )

@@ -4,15 +4,23 @@ import logging
 import re
 from dataclasses import dataclass
 
-from tfx.orchestration.pipeline import Pipeline
-
 from a2dcdr.embedding_store.address import PASSWORD_VARIABLE, without_password
 from a2dcdr.job import Job
 from a2dcdr.object_store import checked, is_uri
-from a2dcdr.tfx_pipeline.pipeline import create_pipeline
 
 logger = logging.getLogger(__name__)
 
+# The pipeline's own, as a test checks. Asking it would mean loading TFX, which takes seconds.
+COMPONENTS = (
+    "Survey",
+    "ExampleGen",
+    "StatisticsGen",
+    "SchemaCheck",
+    "Transform",
+    "Trainer",
+    "Evaluator",
+    "Publisher",
+)
 RETRY_SECONDS = 600
 DATE = re.compile(r"\{\{\s*(ds|ds_nodash)\s*\}\}")
 
@@ -21,14 +29,6 @@ DATE = re.compile(r"\{\{\s*(ds|ds_nodash)\s*\}\}")
 class Schedule(Job):
     name: str
     retries: int
-
-    def pipeline(self) -> Pipeline:
-        return create_pipeline(
-            self.logs, self.root, self.settings, self.options, self.store, self.beam_args
-        )
-
-    def components(self) -> list[str]:
-        return [component.id for component in self.pipeline().components]
 
     def flags(self) -> list[str]:
         """What every component's `run` is given. It needs no file, and holds no password."""
@@ -39,7 +39,7 @@ class Schedule(Job):
         }
         return [
             f"--root={self.root}",
-            f"--settings-json={self.settings.model_dump_json(exclude_defaults=True)}",
+            f"--settings-json={self.settings.model_dump_json(exclude_unset=True)}",
             *([f"--store={without_password(self.store)[0]}"] if self.store else []),
             *(f"--beam-arg={argument}" for argument in self.beam_args),
             *(switch for switch, on in switches.items() if on),

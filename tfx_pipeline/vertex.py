@@ -1,6 +1,7 @@
 """`export kubeflow --vertex`: the pipeline as TFX's own compiler writes it, for Vertex AI."""
 
 import json
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
 )
 
 from a2dcdr.errors import UserError
+from a2dcdr.job import Job
 from a2dcdr.object_store import is_uri
+from a2dcdr.tfx_pipeline.pipeline import create_pipeline
 from a2dcdr.tfx_pipeline.pods import Pods, Resources
 from a2dcdr.tfx_pipeline.schedule import DATE, RETRY_SECONDS, Schedule
 
@@ -23,7 +26,8 @@ def write_job(schedule: Schedule, out: Path, pods: Pods) -> None:
         default_commands=["python", "-m", "a2dcdr.tfx_pipeline.vertex_task"],
         use_pipeline_spec_2_1=True,
     )
-    job = KubeflowV2DagRunner(config).run(schedule.pipeline(), write_out=False)
+    pipeline = create_pipeline(*(getattr(schedule, field.name) for field in fields(Job)))
+    job = KubeflowV2DagRunner(config).run(pipeline, write_out=False)
     spec = job["pipelineSpec"]
     for name, task in spec["root"]["dag"]["tasks"].items():
         task["retryPolicy"] = {

@@ -44,3 +44,10 @@ def test_held_out_rows_leave_the_graph_one_for_each_user():
         assert (whole.getnnz(1) - rest.getnnz(1) == 1).all()
         assert (whole - rest)[held.users, held.items].all()
         assert rest.getnnz(0)[held.items].all()
+
+
+def test_a_table_with_skips_is_refused():
+    clicks = {"user_id": ["a", "b"], "item_id": ["x", "y"], "label": [1, 1]}
+    assert Interactions.of({"one": clicks, "two": clicks}).graph[0].nnz == 2
+    with pytest.raises(UserError, match="two has rows with label 0"):
+        Interactions.of({"one": clicks, "two": clicks | {"label": [1, 0]}})

@@ -14,6 +14,7 @@ from a2dcdr import UserError
 from a2dcdr.embedding_store.ledger import Ledger
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.features import item_keys
+from a2dcdr.settings import Options
 from a2dcdr.steps import planning
 from a2dcdr.times import DAY
 from tests import fixtures
@@ -219,3 +220,14 @@ def test_a_run_killed_after_any_step_is_finished_by_a_rerun(copy, days, tmp_path
     assert result.stdout.splitlines() == ["9 2", "9 2", "9 2", "9 3"], result.stderr
     assert a2dcdr.fit(day, copy, QUICK).gate["outcome"] == "nothing_new"
     assert serving(copy).new_events == 6000
+
+
+def test_a_run_without_settings_keeps_the_models_and_takes_overlapping_files_once(
+    copy, days, tmp_path
+):
+    rows = read_rows(days[1])[:1000]
+    rows.append(rows[-1])  # Within one file, a repeated row is an event of its own.
+    files = [write_rows(tmp_path / f"{n}.csv", rows[n * 200 : n * 200 + 401]) for n in range(4)]
+    plan = planning.make_plan(files, Root(copy), a2dcdr.Settings(seed=7), Options(), tmp_path)
+    assert plan.description.settings == settings(seed=7)
+    assert plan.new_events == len(rows)

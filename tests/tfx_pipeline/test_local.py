@@ -15,19 +15,9 @@ from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_conf
 
 import a2dcdr
 from a2dcdr.embedding_store.root import Root
+from a2dcdr.tfx_pipeline.schedule import COMPONENTS
 from tests.fixtures import FLAGS, SETTINGS, command, read_rows, settings, write_rows
 from tests.servers import Node
-
-COMPONENTS = [
-    "Survey",
-    "ExampleGen",
-    "StatisticsGen",
-    "SchemaCheck",
-    "Transform",
-    "Trainer",
-    "Evaluator",
-    "Publisher",
-]
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +44,7 @@ def test_run_gives_fits_model_and_histories(pipeline, fitted):
 
 def test_only_our_own_lines_reach_the_terminal(pipeline):
     lines = pipeline[1].stderr.splitlines()
-    assert [line.split()[1] for line in lines if line.startswith("Component")] == COMPONENTS
+    assert [line.split()[1] for line in lines if line.startswith("Component")] == [*COMPONENTS]
     assert {line.split()[0] for line in lines} <= {
         "Component",
         "Domain",
