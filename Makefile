@@ -6,7 +6,9 @@ VENV ?= .venv$(filter-out -1.16,-$(STACK))
 CHROOT ?= .venv-debian-13
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
-PYTHON_VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+# Once the environment is made, its own Python counts, and PYTHON need not be given again.
+PYTHON_IN_USE := $(or $(wildcard $(BIN)/python),$(PYTHON))
+PYTHON_VERSION := $(shell $(PYTHON_IN_USE) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 CONSTRAINTS := $(wildcard constraints/tfx-$(STACK)-python-$(PYTHON_VERSION).txt)
 SOURCE := core cli data_tools embedding_store evaluation model offline serving steps tfx_pipeline
 
@@ -17,6 +19,11 @@ export NO_GCE_CHECK := true
 
 ifeq ($(wildcard constraints/tfx-$(STACK)-*),)
 $(error STACK must be 1.16 or 1.21)
+endif
+ifeq ($(CONSTRAINTS),)
+$(error TFX $(STACK) does not run on $(PYTHON_IN_USE) ($(or $(PYTHON_VERSION),not found)). \
+	$(if $(wildcard $(BIN)/python),Delete $(VENV) and name,Name) a Python 3.10 or 3.11, as in \
+	"make PYTHON=python3.11". Python 3.12 needs "make STACK=1.21", or "pip install ." to do without TFX)
 endif
 
 # TFX 1.21's wheels need glibc 2.39. On an older one, the goals are made inside Debian 13.
