@@ -4,7 +4,7 @@ A top-level package called `model` would collide with users' own `model.py`. The
 project's metadata is in pyproject.toml.
 """
 
-from setuptools import find_packages, setup
+from setuptools import find_namespace_packages, setup
 
 FOLDERS = [
     "cli",
@@ -19,7 +19,9 @@ FOLDERS = [
 ]
 
 package_dir = {"a2dcdr": "core"} | {f"a2dcdr.{folder}": folder for folder in FOLDERS}
-subpackages = [f"a2dcdr.{folder}.{name}" for folder in FOLDERS for name in find_packages(folder)]
+subpackages = [
+    f"a2dcdr.{folder}.{name}" for folder in FOLDERS for name in find_namespace_packages(folder)
+]
 
 setup(
     packages=[*package_dir, *subpackages],
