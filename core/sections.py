@@ -27,11 +27,25 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                raise UserError(f"There is no setting {name}.") from None
+            reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            raise UserError(f"Setting {name}: {reason}; got {problem['input']!r}.") from None
+
+    # Or Pydantic would call it for inner sections too, which do not know their own names.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @classmethod
-    def load(cls: type[T], config: Path | None = None, flags: Mapping[str, Any] = {}) -> T:
+    def load(cls: type[T], config: str | Path | None = None, flags: Mapping[str, Any] = {}) -> T:
         """Reads a TOML file, then applies flags such as `{"model.width": 128}` over it."""
         try:
-            values = tomli.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+            values = tomli.loads(Path(config).read_text("utf-8-sig")) if config else {}
         except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
             raise UserError(f"{config} is not a valid TOML file: {error}.") from None
         for name, value in flags.items():
@@ -42,13 +56,4 @@ class Section(BaseModel):
                 if not isinstance(place, dict):
                     raise UserError(f"There is no setting {name}.")
             place[key] = value
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            name = ".".join(map(str, problem["loc"]))
-            if problem["type"] == "extra_forbidden":
-                raise UserError(f"There is no setting {name}.") from None
-            raise UserError(
-                f"Setting {name}: {problem['msg']}; got {problem['input']!r}."
-            ) from None
+        return cls(**values)

@@ -46,7 +46,7 @@ class GraphSettings(Section):
 
     @classmethod
     def recipe(
-        cls, name: str = "tuned", config: Path | None = None, flags: Mapping[str, Any] = {}
+        cls, name: str = "tuned", config: str | Path | None = None, flags: Mapping[str, Any] = {}
     ) -> "GraphSettings":
         """A recipe, with a TOML file's changes and then the flags'."""
         if name not in RECIPES:

@@ -7,7 +7,7 @@ from a2dcdr.times import to_milliseconds
 def test_flags_override_the_file_and_leave_its_other_settings(tmp_path):
     config = tmp_path / "a.toml"
     config.write_text('\ufeffitem_features = ["tag"]\n[model]\nwidth = 32\nheads = 2\n')
-    settings = Settings.load(config, {"model.width": "128", "context_features": " a, b,"})
+    settings = Settings.load(str(config), {"model.width": "128", "context_features": " a, b,"})
     assert (settings.model.width, settings.model.heads) == (128, 2)
     assert (settings.item_features, settings.context_features) == (("tag",), ("a", "b"))
 
@@ -34,6 +34,11 @@ def test_a_date_without_a_zone_is_utc(tmp_path, value):
 def test_a_wrong_setting_is_named(flags, message):
     with pytest.raises(UserError, match=message):
         Settings.load(None, flags)
+
+
+def test_a_wrong_argument_is_named_like_a_wrong_flag():
+    with pytest.raises(UserError, match=r"^Setting model\.width: .* 4; got 1\.$"):
+        Settings(model={"width": 1})
 
 
 def test_a_file_that_is_not_toml_is_named(tmp_path):
