@@ -3,13 +3,11 @@
 import json
 import logging
 import os
-import re
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
 from typing import Any
+
+from a2dcdr.quiet import quieten_tensorflow
 
 
 class _CurrentStderr(logging.Handler):
@@ -19,39 +17,16 @@ class _CurrentStderr(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
-class _QuietLoader(SourceFileLoader):
-    """TensorFlow 2.21's libraries write notices as they load, before they read their log level."""
-
-    _NOTICES = re.compile(rb"^(I\d{4} |WARNING: All log messages before absl).*\n", re.MULTILINE)
-
-    @classmethod
-    def find_spec(cls, name: str, *_: object) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name) if name == "tensorflow" else None
-        if spec and spec.origin:
-            spec.loader = cls(name, spec.origin)
-        return spec
-
-    def exec_module(self, module: ModuleType) -> None:
-        with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
-            os.dup2(held.fileno(), 2)
-            try:
-                super().exec_module(module)
-            finally:
-                os.dup2(stderr.fileno(), 2)
-                held.seek(0)
-                stderr.write(self._NOTICES.sub(b"", held.read()))
-
-
 def set_up_logging(verbose: bool) -> None:
     """Must run before TensorFlow or gRPC is imported."""
     handler = _CurrentStderr()
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if verbose else "3")
     if verbose:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0")
         return
+    quieten_tensorflow()
     os.environ.setdefault("GLOG_minloglevel", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    sys.meta_path.insert(0, _QuietLoader)
     logging.captureWarnings(True)
     logging.getLogger().setLevel(logging.CRITICAL)
     logging.getLogger("a2dcdr").setLevel(logging.INFO)

@@ -6,8 +6,6 @@ in `a2dcdr.model.layers`, `.losses` and `.encoders`.
 """
 
 import importlib.util
-import os
-import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -54,9 +52,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'a2dcdr' has no attribute {name!r}")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Failures still arrive as exceptions.
-    # Each of Google's cloud clients, which TensorFlow and TFX load, would ask for a newer Python.
-    warnings.filterwarnings(
-        "ignore", "You are using a Python", FutureWarning, "google", append=True
-    )
+    from a2dcdr.quiet import quieten_tensorflow
+
+    quieten_tensorflow()
     return getattr(importlib.import_module(f"a2dcdr.{_HOMES[name]}"), name)

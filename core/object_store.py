@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from a2dcdr.errors import StoreError, UserError
+from a2dcdr.quiet import quieten_tensorflow
 
 Location = str | Path
 
@@ -72,7 +73,7 @@ def checked(uri: str) -> str:
 @contextmanager
 def file_system(uri: str) -> Iterator[Any]:
     """Gives `tf.io.gfile`, ready for that URI, and turns its errors into ours."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    quieten_tensorflow()
     import tensorflow as tf
 
     if uri.startswith("s3:"):

@@ -30,8 +30,6 @@ from a2dcdr.steps.publishing import Outcome, holding
 from a2dcdr.tfx_pipeline.artifacts import RunPlan, read_outcome
 
 logger = logging.getLogger(__name__)
-# TFX says this of every input, whether it has such a predicate or not.
-logging.getLogger("absl").addFilter(lambda record: "property_predicate" not in str(record.msg))
 
 
 class Attempt:

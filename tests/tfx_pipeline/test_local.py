@@ -94,7 +94,9 @@ def test_a_second_run_continues_as_fit_does_and_keeps_the_password_out_of_the_ro
     assert examples.properties["span"].int_value == 2
 
 
-def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp_path, monkeypatch):
+def test_a_refused_model_of_positives_without_features_is_not_published(
+    log, tmp_path, monkeypatch, caplog
+):
     monkeypatch.setattr(sys, "argv", ["train.py", "-v", "quiet"])  # TFX has a -v of its own.
     columns = ["user_id", "item_id", "domain", "timestamp"]
     rows = [{name: row[name] for name in columns} for row in read_rows(log) if row["label"]]
@@ -103,6 +105,7 @@ def test_a_refused_model_of_positives_without_features_is_not_published(log, tmp
     assert (outcome.version, outcome.gate["outcome"]) == (None, "refused")
     assert Root(tmp_path).status()["serving"] is None
     assert sys.argv == ["train.py", "-v", "quiet"]
+    assert not [r.msg for r in caplog.records if r.name == "absl" and r.levelname == "WARNING"]
 
 
 def test_a_mistake_found_inside_the_pipeline_is_still_a_user_error(log, tmp_path):
