@@ -161,6 +161,12 @@ def _warnings(found: Survey, report: dict[str, Any], settings: LogSettings) -> I
             "No user is in both domains, so nothing can transfer. Check that both have the same "
             "user ids, and that the user and item columns are not swapped."
         )
+    unlabelled = sum(found.labels[domain, None] for domain in report["domains"])
+    if unlabelled == found.events and settings.columns.label != "":
+        yield (
+            "No event has a label, so each counts as a click. If a column tells clicks from skips, "
+            "name it with --set columns.label=NAME."
+        )
     for domain, details in report["details"].items():
         if details["duplicates"] > _MANY_DUPLICATES * report["domains"][domain]["events"]:
             yield (

@@ -147,7 +147,9 @@ def _pieces(
         return json_pieces(path, example_blocks(path), database, scratch)
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
         raise UserError(f"{path} is a workbook or an archive. Save its table as CSV UTF-8.")
-    wanted = {plain(name) for rule in rules for each in rule.wanted for name in each.spellings}
+    # A label's names, such as "click", are common values too, and a row would pass for the header.
+    columns = [each for rule in rules for each in rule.wanted if each.name != "label"]
+    wanted = {plain(name) for each in columns for name in each.spellings}
     return delimited_pieces(path, encoding, header, wanted, scratch)
 
 

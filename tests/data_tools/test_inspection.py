@@ -2,8 +2,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from a2dcdr.data_tools.inspection import inspect_logs
 from a2dcdr.data_tools.logs import BadRows, sources
+from a2dcdr.errors import UserError
 from a2dcdr.log_settings import LogSettings
 
 HEADER = "user_id,item_id,domain,timestamp,label"
@@ -42,6 +45,17 @@ def test_swapped_user_and_item_columns_show_as_no_shared_users(write):
     report = inspected("video=v.csv", "shop=s.csv")
     assert report["shared_users"] == 0
     assert "not swapped" in report["warnings"][0]
+
+
+def test_a_log_without_labels_is_warned_of_unless_that_is_meant(write):
+    log = write("a.csv", "user_id,item_id,domain,timestamp,Aktion\nu,v,a,1,view\nu,p,b,2,buy")
+    assert "each counts as a click" in inspected(log)["warnings"][0]
+    assert not inspected(log, columns={"label": ""})["warnings"]
+
+
+def test_a_row_that_says_click_is_not_taken_for_the_header(write):
+    with pytest.raises(UserError, match="no column user_id; it has Kunde, Aktion"):
+        inspected(write("a.csv", "Kunde;Aktion\nann;view\nbob;click"))
 
 
 def test_what_would_stop_a_run_is_a_problem(write):
