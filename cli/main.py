@@ -1,3 +1,4 @@
+import io
 import sys
 from typing import Annotated
 
@@ -60,6 +61,8 @@ def options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A locale's encoding may not hold a log's names.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app(prog_name="a2dcdr")
     except UserError as error:

@@ -47,7 +47,7 @@ def status(root: RootOption, as_json: Json = False) -> None:
     print(f"The store is {manifest.store or 'the files in the root'}.")
     if manifest.unlearned:
         print("\nNot learned. The next run takes those that are waiting, and --retry the others:")
-        print_table([span.model_dump() for span in manifest.unlearned])
+        print_table([span.model_dump(exclude={"refusals"}) for span in manifest.unlearned])
 
 
 def rollback(root: RootOption, store: StoreOption = None) -> None:

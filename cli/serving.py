@@ -135,5 +135,6 @@ def _model(
             yield model
     except grpc.RpcError as error:
         raise UserError(
-            f"{server} did not answer ({error.code().name}). Is a2dcdr serve running there?"
+            f"{server} did not answer ({error.code().name}). Is a2dcdr serve running there? "
+            "It takes some seconds to start. To score without a server, use --root."
         ) from None

@@ -45,7 +45,7 @@ def check_settings(old: ModelDescription, settings: Settings, root: Root, afresh
             if before != now:
                 raise UserError(
                     f"The model in {root} has {name} {before}, but this run has {now}. "
-                    f"Keep it the same, or start afresh with {fix}."
+                    f"Give each run the same settings, or start afresh with {fix}."
                 )
 
 

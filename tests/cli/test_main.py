@@ -23,6 +23,13 @@ def test_inspect_counts_a_simulated_log(tmp_path):
     }
 
 
+def test_names_are_printed_whatever_the_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    log = tmp_path / "log.csv"
+    log.write_text("user_id,item_id,domain,timestamp\nu,b,Bücher,1\n", encoding="utf-8")
+    assert list(json.loads(command("inspect", log, "--json").stdout)["domains"]) == ["Bücher"]
+
+
 def test_evaluate_and_status_print_tables(root, log):
     result = command("evaluate", log, "--root", root)
     assert [line.split()[0] for line in result.stdout.splitlines()[1:4]] == [
