@@ -229,5 +229,5 @@ def test_a_run_without_settings_keeps_the_models_and_takes_overlapping_files_onc
     rows.append(rows[-1])  # Within one file, a repeated row is an event of its own.
     files = [write_rows(tmp_path / f"{n}.csv", rows[n * 200 : n * 200 + 401]) for n in range(4)]
     plan = planning.make_plan(files, Root(copy), a2dcdr.Settings(seed=7), Options(), tmp_path)
-    assert plan.description.settings == settings(seed=7)
+    assert plan.description.settings == fixtures.settings(seed=7)
     assert plan.new_events == len(rows)
