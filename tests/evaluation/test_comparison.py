@@ -6,6 +6,10 @@ from a2dcdr.evaluation.comparison import Rival, compare
 from tests.evaluation.samples import dimensions, predictions, two_models
 
 
+def log_loss(*arguments):
+    return metrics.log_loss_terms(*arguments).value
+
+
 def compared(ours, theirs, fair=None):
     fair = np.ones(len(ours), bool) if fair is None else fair
     return compare(ours, Rival("it", theirs, fair), dimensions(ours))
@@ -22,7 +26,7 @@ def test_intervals_match_resampling_users_and_measuring_again(monkeypatch, most_
         np.concatenate([rows_of[user] for user in random.integers(0, 300, 300)]) for _ in range(500)
     ]
     result = compared(ours, theirs)
-    for name, metric in {"auc": metrics.auc, "log_loss": metrics.log_loss}.items():
+    for name, metric in {"auc": metrics.auc, "log_loss": log_loss}.items():
         differences = [
             np.subtract(*(metric(label[r], side["ctr"].to_numpy()[r]) for side in (ours, theirs)))
             for r in resamples
