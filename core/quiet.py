@@ -46,7 +46,9 @@ def quieten_tensorflow() -> None:
 
 def quieten_tfx() -> None:
     """Must run before TFX is imported. It gives these notices however the pipeline is built."""
-    notices = re.compile("property_predicate|custom property. Falling back|crcmod package")
+    notices = re.compile(
+        "property_predicate|custom property. Falling back|crcmod package|non-ZetaSQL"
+    )
     for logger in (logging.getLogger("absl"), logging.root):  # Beam writes to the root.
         logger.addFilter(lambda record: not notices.search(str(record.msg)))
     warnings.filterwarnings("ignore", module="_distutils_hack", append=True)

@@ -46,6 +46,7 @@ def compare_with_one_device():
         two.step(*map(step, shared(timelines, 2)))
     expected, found = (each.state() | dict(each.rows.state()) for each in (one, two))
     assert found.keys() == expected.keys()
+    del expected["spikes/usual_norm:0"]  # That is of a replica's own part of the gradient.
     for name, value in expected.items():
         np.testing.assert_allclose(found[name], value, rtol=1e-3, atol=1e-5, err_msg=name)
 
