@@ -1,8 +1,6 @@
-"""How training's cost grows with the table's rows, and with a simulated log's events."""
+"""How training's cost grows with the table's rows."""
 
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from a2dcdr.model.sampler import Sampler
 from a2dcdr.model.tables import Tables
 from a2dcdr.model.trainer import Trainer
 from a2dcdr.model.working_set import WorkingSet
-from benchmarks.runs import arguments, train
+from benchmarks.runs import arguments
 
 _STEPS = 800
 _USERS, _EVENTS = 64, 1024
@@ -25,14 +23,6 @@ _USERS, _EVENTS = 64, 1024
 
 def main() -> None:
     arguments(__doc__, data=False)
-    table = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for users in (7_000, 70_000):
-            log = Path(scratch, f"{users}.csv")
-            events = a2dcdr.simulate(log, users)
-            flags = {"item_features": "topic,price", "context_features": "device"}
-            table.append({"events": events, **train(log, Path(scratch, str(users)), flags)})
-    print_table(table)
     print_table([{"rows": rows, "ms a step": _step_time(rows)} for rows in (10**5, 10**7)])
 
 
