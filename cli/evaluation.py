@@ -21,7 +21,8 @@ def evaluate(
     logs: Logs,
     root: RootOption,
     since: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Earlier rows serve as history only.")
+        str | None,
+        typer.Option(metavar="DATE", help="Earlier rows are history. Default: those trained on."),
     ] = None,
     version: Annotated[
         int | None, typer.Option(metavar="N", help="Default: the serving version.")
@@ -89,10 +90,11 @@ def evaluate(
         bad_rows=bad_rows,
     )
     (print_json if as_json else _print_findings)(findings)
+    if left_out := findings["training_events_left_out"]:
+        logger.info("The metrics leave out %s events that the model trained on.", f"{left_out:,}")
     if seen := findings["events_in_training_period"]:
         logger.warning(
-            "%s of these events are from the period that the model trained on. "
-            "Use --since to leave them out.",
+            "%s of these events are from the period that the model trained on, which flatters it.",
             f"{seen:,}",
         )
     if report:

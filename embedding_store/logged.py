@@ -20,6 +20,7 @@ CREATE TABLE IF NOT EXISTS versions (version INTEGER PRIMARY KEY, shown INTEGER,
 _SHOWN = "(SELECT shown FROM versions WHERE versions.version = {0}.version)"
 _READ = f"""SELECT events FROM histories WHERE user_id = ? AND {_SHOWN.format("histories")}
     ORDER BY version DESC LIMIT 1"""
+_READ_ALL = "SELECT version, events FROM histories WHERE user_id = ? ORDER BY version DESC"
 # An expired history is an empty one with no last event.
 _EXPIRE = f"""INSERT OR IGNORE INTO histories
     SELECT user_id, ?1, NULL, x'' FROM histories AS old INDEXED BY by_age
@@ -36,6 +37,11 @@ class LoggedHistories:
     def read(self, user_id: bytes) -> bytes:
         found = self._database.query(_READ, [user_id])
         return found[0][0] if found else b""
+
+    def read_in(self, lineage: Collection[int], user_id: bytes) -> bytes:
+        """The history that `read` would give if those versions were shown."""
+        found = self._database.query(_READ_ALL, [user_id])
+        return next((events for version, events in found if version in lineage), b"")
 
     def users_of(self, version: int) -> Iterator[list[bytes]]:
         """The users whose histories a version wrote, a page at a time."""

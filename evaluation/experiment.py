@@ -5,6 +5,7 @@ of one number for each user, and Welch's t-test compares those numbers between a
 impressions would take one user's clicks for independent, and find lifts that are not there.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,26 +13,50 @@ import pyarrow as pa
 from scipy import stats
 
 from a2dcdr.data_tools.ragged import Array, codes
+from a2dcdr.data_tools.schema import Domain, EventSchema
 from a2dcdr.errors import UserError
 from a2dcdr.evaluation.comparison import MIN_USERS, finding
 from a2dcdr.evaluation.metrics import Ratio
-from a2dcdr.evaluation.report import defined, is_ranked, weights_of
-from a2dcdr.evaluation.slices import MISSING, Dimension, breakdown
+from a2dcdr.evaluation.numbering import Numbering
+from a2dcdr.evaluation.report import defined, weights_of
+from a2dcdr.evaluation.slices import MISSING, Categories, Dimension, breakdown
 
 _MAX_ARMS = 20
 _MAX_CROSSED_SHARE = 0.05
 _MIN_CLICKING_USERS = 10
 
 
+class Arms:
+    """Gathers an experiment's events, some users at a time, and keeps only numbers for each."""
+
+    def __init__(self, column: str, schema: EventSchema) -> None:
+        self._column, self._schema, self._arms = column, schema, Categories(column)
+        self._numbering = Numbering(schema)
+        self._pieces: list[pa.Table] = []
+
+    def add(self, events: pa.Table) -> None:
+        if len(events):
+            self._pieces.append(pa.table(self._numbering.columns(events)))
+            self._arms.add(events[self._column])
+
+    def experiment(self, control: str | None) -> dict[str, Any]:
+        events = pa.concat_tables(self._pieces).combine_chunks()
+        return experiment(events, self._schema.domains, self._arms.dimension(), control)
+
+
 def experiment(
-    events: pa.Table, domains: Dimension, arms: Dimension, control: str | None = None
+    events: pa.Table, domains: Sequence[Domain], arms: Dimension, control: str | None = None
 ) -> dict[str, Any]:
-    """Each arm's click rate and its lift over the control's, overall and by domain."""
+    """Each arm's click rate and its lift over the control's, overall and by domain.
+
+    An event's `domain` is its place among `domains`.
+    """
     users, label, weights = codes(events["user_id"]), events["label"].to_numpy(), weights_of(events)
+    by_domain = Dimension([domain.name for domain in domains], events["domain"].to_numpy())
     assigned = np.array([name != MISSING for name in arms.names])[arms.numbers]
     crossed = _in_several_arms(users, arms.numbers, assigned)
-    has_skips = np.bincount(domains.numbers, ~is_ranked(events)) > 0
-    rows = np.flatnonzero(assigned & ~crossed[users] & has_skips[domains.numbers])
+    has_skips = np.array([domain.has_skips for domain in domains])
+    rows = np.flatnonzero(assigned & ~crossed[users] & has_skips[by_domain.numbers])
     if assigned.any() and not len(rows):
         raise UserError("An experiment compares click rates, so it needs a domain with skips.")
     names = sorted(arms.names[number] for number in np.unique(arms.numbers[rows]))
@@ -54,7 +79,7 @@ def experiment(
         "control": control,
         "events_without_arm": int(np.sum(~assigned)),
         "users_in_several_arms": int(crossed.sum()),
-        **breakdown(by_arm, domains, rows),
+        **breakdown(by_arm, by_domain, rows),
     }
 
 

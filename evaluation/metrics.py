@@ -86,6 +86,17 @@ def auc_terms(labels: Array, scores: Array, weights: Array | None = None) -> Rat
     return Ratio.mean(area + len(labels) * influence)
 
 
+def mean_auc_terms(
+    labels: Array, scores: Array, weights: Array, groups: Array, shares: Array
+) -> Ratio:
+    """The mean of the groups' own AUCs, where they have one, weighted by their sums of `shares`."""
+    terms = np.zeros((2, len(labels)))
+    for members in (groups == group for group in np.unique(groups)):
+        own = auc_terms(labels[members], scores[members], weights[members])
+        terms[:, members] = 0 if np.isnan(own.value) else np.multiply(own, shares[members].mean())
+    return Ratio(*terms)
+
+
 def standard_error(influence: Array, users: Array) -> float:
     """Treats the user as the unit, since one user's events are not independent."""
     return float(np.sqrt(np.sum(np.bincount(users, influence) ** 2)))

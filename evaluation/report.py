@@ -64,9 +64,15 @@ def terms(predictions: pa.Table) -> Iterator[tuple[str, Array, metrics.Ratio]]:
     """Each metric that suits the predictions: its name, the row of each term, and the terms."""
     event, label, ctr = Impressions.of(predictions)
     weights, users = weights_of(predictions)[event], codes(predictions["user_id"])[event]
-    yield "auc", event, metrics.auc_terms(label, ctr, weights)
-    yield "gauc", event, metrics.gauc_terms(label, ctr, users, weights)
     ranked = is_ranked(predictions)
+    domains = codes(predictions["domain"])[event] if ranked.any() else np.zeros(1, int)
+    if domains.any():  # Ranking scores are on a scale of their own, so no pair spans two domains.
+        logged = weights * (np.arange(len(event)) < len(predictions))
+        yield "auc", event, metrics.mean_auc_terms(label, ctr, weights, domains, logged)
+        users = 2 * users + domains
+    else:
+        yield "auc", event, metrics.auc_terms(label, ctr, weights)
+    yield "gauc", event, metrics.gauc_terms(label, ctr, users, weights)
     if not ranked.any():
         yield "log_loss", event, metrics.log_loss_terms(label, ctr, weights)
         yield "calibration", event, metrics.calibration_terms(label, ctr, weights)

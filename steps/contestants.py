@@ -20,15 +20,15 @@ class Contestant:
     def __init__(
         self, root: str | Path, number: int | None, first: "Contestant | None" = None
     ) -> None:
-        store = upgraded(root)
-        self.root = store.location
-        self.number = store.serving() if number is None else number
-        files = store.version(self.number)
+        self.root = upgraded(root)
+        self.number = self.root.serving() if number is None else number
+        files = self.root.version(self.number)
         self.version, self.ledger = Version(files), Ledger.of(files)
         self.settings = self.version.description.settings
+        self.features = [feature.name for feature in self.version.schema.features]
         self.name = f"version {self.number}"
-        if first and first.root != self.root:
-            self.name += f" of {Path(self.root).name}"
+        if first and first.root.location != self.root.location:
+            self.name += f" of {Path(self.root.location).name}"
         self.own_domain_baseline = bool(
             first and first.settings.model.cross_domain and not self.settings.model.cross_domain
         )
@@ -40,7 +40,7 @@ class Contestant:
         return self._scorer.score(timelines)
 
     def _check_comparable(self, first: "Contestant") -> None:
-        if (self.root, self.number) == (first.root, first.number):
+        if (self.root.location, self.number) == (first.root.location, first.number):
             raise UserError(f"That would compare {self.name} with itself. Name another.")
         ours, theirs = first.version.schema, self.version.schema
         numeric = {feature.name: feature.numeric for feature in ours.features}

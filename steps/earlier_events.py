@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from a2dcdr.data_tools.timelines import is_weighted
 from a2dcdr.embedding_store import histories
 from a2dcdr.embedding_store.root import Root, SpanFiles
 from a2dcdr.model.spans import fingerprints, read_users
@@ -28,14 +29,20 @@ def save_histories(root: Root, span: SpanFiles, features: int, path: Path) -> in
     return events
 
 
-def earlier_events(stored: pa.Table, own: pa.Table, features: list[str]) -> pa.Table:
-    """The events of stored histories that are not among `own`, with the same columns."""
+def stored_events(stored: pa.Table, like: pa.Table, features: list[str]) -> pa.Table:
+    """The events of stored histories, with the columns of `like`. Those not stored are blank."""
     events, owner = histories.to_events(stored["history"].combine_chunks(), features)
     for name in ("user_id", "user_hash"):
         events = events.append_column(name, stored[name].take(owner))
-    if "weight" in set(own.column_names) - set(features):
-        events = events.append_column("weight", pa.array(np.ones(len(events), np.float32)))
-    events = events.select(own.column_names).cast(own.schema)
+    for name in set(like.column_names) - set(events.column_names):
+        filler = 1.0 if name == "weight" and is_weighted(like) else ""
+        events = events.append_column(name, pa.repeat(filler, len(events)))
+    return events.select(like.column_names).cast(like.schema)
+
+
+def earlier_events(stored: pa.Table, own: pa.Table, features: list[str]) -> pa.Table:
+    """The events of stored histories that are not among `own`, with the same columns."""
+    events = stored_events(stored, own, features)
     # Few events overlap in time, and only those can be in both.
     late = pc.greater_equal(events["timestamp"], pc.min(own["timestamp"])).to_numpy()
     early = pc.less_equal(own["timestamp"], pc.max(events["timestamp"]))

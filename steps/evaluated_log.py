@@ -1,4 +1,4 @@
-"""Turns the logs that are evaluated into timelines, with one shard of users in memory at a time."""
+"""Reads the logs that are evaluated, with one shard of users in memory at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,8 +10,7 @@ from pyarrow import feather
 from a2dcdr.data_tools.logs import BadRows, LogFormat, read_events, sources
 from a2dcdr.data_tools.ragged import begins_run
 from a2dcdr.data_tools.schema import RESERVED_NAMES, EventSchema, Feature
-from a2dcdr.data_tools.shards import by_shard, regroup
-from a2dcdr.data_tools.timelines import cut, in_order
+from a2dcdr.data_tools.shards import NEVER, by_shard, regroup
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import LogSettings
 from a2dcdr.object_store import Location
@@ -73,26 +72,36 @@ def with_features(schema: EventSchema, features: Iterable[Feature]) -> EventSche
     return schema.model_copy(update={"context_features": (*schema.context_features, *new)})
 
 
-def shards_of_timelines(
-    tables: Iterable[pa.Table], schema: EventSchema, history_limit: int, since: int, scratch: Path
-) -> Iterator[list[pa.RecordBatch]]:
-    """Each shard's timelines, in pieces that stay small even if one user has most of the events."""
-    # A compressed file's size says little about its events, so they are counted on their way in.
-    paths, events = [], 0
-    for number, table in enumerate(tables):
-        paths.append(scratch / f"read-{number}.arrow")
-        feather.write_feather(table, paths[-1])
-        events += len(table)
-    count = events // _EVENTS_PER_SHARD + 1
-    pieces = (piece for path in paths for piece in by_shard(_taken_from_disk(path), count))
-    shards = (shard for _, shard in regroup(pieces, scratch))
-    features = [feature.name for feature in schema.features]
-    for shard in track(((shard, sum(map(len, shard))) for shard in shards), "Scoring", events):
-        timelines = cut(in_order(shard, features), schema.domain_names, history_limit, since)
-        if len(timelines):
-            piece = np.cumsum(timelines.column(0).value_lengths().to_numpy()) // _EVENTS_PER_PIECE
-            starts = np.flatnonzero(begins_run(piece))
-            yield list(map(timelines.slice, starts, np.diff(starts, append=len(timelines))))
+class Spool:
+    """Events on disk. A compressed file's size says little of them, so they are counted here."""
+
+    def __init__(self, tables: Iterable[pa.Table], scratch: Path) -> None:
+        self.first_event, self.last_event = NEVER, -1
+        self._scratch, self._events = scratch, 0
+        self._paths: list[Path] = []
+        for number, table in enumerate(tables):
+            self._paths.append(scratch / f"read-{number}.arrow")
+            feather.write_feather(table, self._paths[-1])
+            self._events += len(table)
+            times = table["timestamp"].to_numpy()
+            self.first_event = min(self.first_event, int(times.min()))
+            self.last_event = max(self.last_event, int(times.max()))
+
+    def shards(self) -> Iterator[pa.Table]:
+        """Each has all the events of its users. They can be gone through once."""
+        count = self._events // _EVENTS_PER_SHARD + 1
+        pieces = (each for path in self._paths for each in by_shard(_taken_from_disk(path), count))
+        shards = (pa.concat_tables(shard) for _, shard in regroup(pieces, self._scratch))
+        return track(((shard, len(shard)) for shard in shards), "Scoring", self._events)
+
+
+def in_pieces(timelines: pa.RecordBatch) -> list[pa.RecordBatch]:
+    """They stay small even if one user has most of the events."""
+    if not len(timelines):
+        return []
+    piece = np.cumsum(timelines.column(0).value_lengths().to_numpy()) // _EVENTS_PER_PIECE
+    starts = np.flatnonzero(begins_run(piece))
+    return list(map(timelines.slice, starts, np.diff(starts, append=len(timelines))))
 
 
 def _taken_from_disk(path: Path) -> pa.Table:

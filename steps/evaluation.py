@@ -2,40 +2,32 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from a2dcdr.data_tools.ragged import Array, codes
-from a2dcdr.data_tools.timelines import flatten, is_weighted
+from a2dcdr.data_tools.timelines import in_order
 from a2dcdr.errors import UserError
-from a2dcdr.evaluation.comparison import Rival
-from a2dcdr.evaluation.experiment import experiment
-from a2dcdr.evaluation.explanation import TimelineSample
-from a2dcdr.evaluation.findings import findings_of
-from a2dcdr.evaluation.scoring import SAMPLED_COLUMNS
-from a2dcdr.evaluation.slices import BUILT_IN, Categories, Slicer
+from a2dcdr.evaluation.experiment import Arms
+from a2dcdr.evaluation.slices import BUILT_IN, Slicer
 from a2dcdr.evaluation.thresholds import check_thresholds, parse_thresholds
 from a2dcdr.log_settings import LogSettings
 from a2dcdr.object_store import Location, on_disk, resolved
 from a2dcdr.steps.contestants import Contestant
 from a2dcdr.steps.evaluated_log import (
     Logs,
+    Spool,
     open_logs,
-    shards_of_timelines,
     with_columns,
     with_features,
     with_log_settings,
 )
 from a2dcdr.steps.predictions_file import PredictionsFile
+from a2dcdr.steps.prior_histories import PriorHistories
 from a2dcdr.steps.reporting import write_report
+from a2dcdr.steps.scores import Scores
 from a2dcdr.times import to_iso, to_milliseconds, to_moment
-
-_SCORING_THREADS = 2  # One prepares a batch in Python while TensorFlow runs the other's.
 
 
 def evaluate(
@@ -56,11 +48,13 @@ def evaluate(
     report: str | Path | None = None,
     bad_rows: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Scores each event from `since` on, from its user's earlier events in the logs.
+    """Scores the logs' events, each from its user's earlier ones in the logs and the root.
 
     Returns the metrics: overall, by domain, and under `slices`. docs/evaluation.md has the keys.
 
     Args:
+        since: Earlier events serve as history only. Without it, the metrics leave out the period
+            that the model trained on.
         predictions: A CSV file to write each event's score to.
         settings: How to read these logs, where that differs from the model's own.
         version: The version to evaluate, if not the serving one.
@@ -89,17 +83,32 @@ def evaluate(
     _check_outputs(paths, {"predictions": predictions, "report": report, "bad rows": bad_rows})
 
     slicer = Slicer(schema, model.settings.model.history_limit, [called[name] for name in by])
-    scores = _Scores(models, slicer, called[arm] if arm else None)
-    limit = max(each.settings.model.history_limit for each in models)
+    arms = Arms(called[arm], schema) if arm else None
     with tempfile.TemporaryDirectory() as name:
-        file = PredictionsFile(Path(predictions), Path(name)) if predictions else None
-        for shard in shards_of_timelines(tables, schema, limit, start, Path(name)):
-            scored = scores.add(shard)
-            if file:
-                file.add(scored)
-        if not scores.users:
+        log = Spool(tables, Path(name))
+        if log.last_event < start:
             raise UserError(f"The log holds no events{f' since {to_iso(start)}' if since else ''}.")
-        findings = {"version": model.number, **scores.findings(control)}
+        trained = model.ledger
+        has_unseen = log.first_event < trained.first_event or log.last_event >= trained.eval_since
+        if thresholds and since is None and not has_unseen:
+            raise UserError(
+                f"Every event is from the period that {model.name} trained on, so its metrics "
+                "would flatter it. Give a later log, or --since to judge these all the same."
+            )
+        file = PredictionsFile(Path(predictions), Path(name)) if predictions else None
+        scores = Scores(models, slicer, file, unseen_only=since is None and has_unseen)
+        start = max(start, log.first_event)
+        needed_at = max(start, trained.eval_since) if since is None else start
+        earlier = PriorHistories(models, log.first_event, needed_at)
+        for pieces in chain.from_iterable(map(earlier.joined, log.shards())):
+            events = in_order(pieces, [feature.name for feature in schema.features])
+            wanted = events["timestamp"].to_numpy() >= start
+            scores.add(events, wanted)
+            if arms:
+                arms.add(events.filter(wanted))
+        findings = {"version": model.number, **scores.findings()}
+        if arms:
+            findings["experiment"] = arms.experiment(control)
         if file:
             file.write()
     if thresholds:
@@ -107,63 +116,6 @@ def evaluate(
     if report:
         write_report(Path(report), findings, model.version, scores.sample)
     return findings
-
-
-class _Scores:
-    """Scores shards with each model, and keeps only numbers for each event: no ids."""
-
-    def __init__(self, models: Sequence[Contestant], slicer: Slicer, arm: str | None) -> None:
-        self.users, self.sample = 0, TimelineSample()
-        self._models, self._slicer = models, slicer
-        self._arms = {arm: Categories(arm)} if arm else {}
-        self._predictions: list[list[pa.Table]] = [[] for _ in models]
-        self._trained_on: list[Array] = []  # each shard's [models, events]
-
-    def add(self, shard: Sequence[pa.RecordBatch]) -> pa.Table:
-        """Returns the first model's predictions whole."""
-        with ThreadPoolExecutor(_SCORING_THREADS) as threads:
-            jobs = [threads.map(model.score, shard) for model in self._models]
-            for timelines in shard:
-                self._slicer.add(timelines)
-                self.sample.add(timelines)
-            scored = [pa.concat_tables(job) for job in jobs]
-        events = pa.concat_tables(flatten(timelines)[0] for timelines in shard)
-        is_scored = events["scored"].to_numpy() == 1
-        for name, arms in self._arms.items():
-            arms.add(events[name].filter(is_scored))
-        users = self.users + codes(scored[0]["user_id"])
-        self.users = int(users.max()) + 1
-        shared = {"user_id": users, "label": scored[0]["label"].cast(pa.int8())}
-        if is_weighted(events):
-            shared["weight"] = events["weight"].filter(is_scored)
-        for kept, table in zip(self._predictions, scored, strict=True):
-            kept.append(
-                pa.table(shared | {name: table[name] for name in ("ctr", *SAMPLED_COLUMNS)})
-            )
-        self._trained_on.append(np.stack([m.ledger.covers(scored[0]) for m in self._models]))
-        return scored[0]
-
-    def findings(self, control: str | None) -> dict[str, Any]:
-        ours, *theirs = (pa.concat_tables(kept).combine_chunks() for kept in self._predictions)
-        self._predictions.clear()
-        dimensions = self._slicer.dimensions(ours["user_id"].to_numpy())
-        trained_on = np.hstack(self._trained_on)
-        rival = None
-        if theirs:
-            other, fair = self._models[1], np.asarray(~trained_on.any(axis=0))
-            if not fair.any():
-                raise UserError(
-                    "Every event is from a period that one of the models trained on, so they "
-                    "cannot be compared fairly. Give a later log."
-                )
-            rival = Rival(other.name, theirs[0], fair, other.own_domain_baseline)
-        findings = findings_of(ours, dimensions, rival)
-        findings["events_in_training_period"] = int(trained_on[0].sum())
-        for arms in self._arms.values():
-            findings["experiment"] = experiment(
-                ours, dimensions["domain"], arms.dimension(), control
-            )
-        return findings
 
 
 def _check_outputs(logs: Sequence[Location], outputs: Mapping[str, str | Path | None]) -> None:

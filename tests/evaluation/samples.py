@@ -11,7 +11,8 @@ DOMAINS = ["product", "video"]
 
 def predictions(users, label, ctr, **others):
     unranked = dict.fromkeys(SAMPLED_COLUMNS, np.full(len(label), np.nan))
-    return pa.table({"user_id": users, "label": label.astype(int), "ctr": ctr, **unranked} | others)
+    events = {"user_id": users, "domain": np.arange(len(label)) % 2, "label": label.astype(int)}
+    return pa.table(events | {"ctr": ctr, **unranked} | others)
 
 
 def two_models(random, users=300, noises=(0.5, 1.5)):

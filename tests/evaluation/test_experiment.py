@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from a2dcdr import UserError
+from a2dcdr.data_tools.schema import Domain
 from a2dcdr.evaluation.experiment import experiment, lift
 from a2dcdr.evaluation.metrics import Ratio
 from a2dcdr.evaluation.slices import MISSING, Dimension
-from tests.evaluation.samples import dimensions, predictions
+from tests.evaluation.samples import DOMAINS, predictions
 
 USERS = np.repeat(np.arange(400), 10)
 LABEL = np.random.default_rng(0).random(len(USERS)) < np.where(USERS % 2, 0.3, 0.2)
@@ -16,9 +17,10 @@ def arm(random, users, gain=1.0):
     return Ratio(random.binomial(impressions, gain * random.beta(2, 12, users)), impressions)
 
 
-def analysed(names, numbers, control=None, **columns):
+def analysed(names, numbers, control=None, has_skips=True, **columns):
     events = predictions(USERS, LABEL, np.zeros(len(USERS)), **columns)
-    return experiment(events, dimensions(events)["domain"], Dimension(names, numbers), control)
+    domains = [Domain(name=name, has_skips=has_skips) for name in DOMAINS]
+    return experiment(events, domains, Dimension(names, numbers), control)
 
 
 def test_simulated_a_a_experiments_are_rejected_about_one_time_in_twenty():
@@ -67,7 +69,7 @@ def test_weights_restore_the_click_rate_of_downsampled_skips():
         (np.arange(len(USERS)) % 2, {}, "400 of 400 users are in more than one arm"),
         (USERS * 0, {}, "Expected 2 to 20 arms in the --arm column, got a"),
         (USERS % 2, {"control": "old"}, 'no arm "old".*are a, b'),
-        (USERS % 2, {"rank": np.ones(len(USERS))}, "needs a domain with skips"),
+        (USERS % 2, {"has_skips": False}, "needs a domain with skips"),
     ],
 )
 def test_what_is_no_experiment_by_user_is_refused(numbers, options, message):

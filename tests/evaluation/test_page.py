@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
+from a2dcdr.data_tools.schema import Domain
 from a2dcdr.evaluation.comparison import Rival
 from a2dcdr.evaluation.experiment import experiment
 from a2dcdr.evaluation.findings import findings_of
@@ -53,7 +54,9 @@ def full_page(names=samples.DOMAINS, verdict=REFUSED):
     findings = findings_of(
         ours, dimensions, Rival(names[1], theirs, np.ones(len(ours), bool), True)
     )
-    findings["experiment"] = experiment(ours, dimensions["domain"], named)
+    findings["experiment"] = experiment(
+        ours, [Domain(name=n, has_skips=True) for n in names], named
+    )
     curves = [
         {key.replace("video", names[1]): value for key, value in epoch.items()}
         for epoch in samples.curves()

@@ -31,7 +31,8 @@ def test_a_format_1_root_scores_the_same_and_goes_on_even_if_the_upgrade_is_inte
             options = {"timestamp": 1_736_300_000_000, "context": {"device": "phone"}}
             found = ranker.score(user, "product", ["p1", "p2", "new"], **options)
             np.testing.assert_allclose(found, scores, atol=1e-6)
-    assert a2dcdr.evaluate("clicks.csv", "root")["auc"] == pytest.approx(expected["auc"], abs=1e-5)
+    found = a2dcdr.evaluate("clicks.csv", "root", "2025-01-01")
+    assert found["auc"] == pytest.approx(expected["auc"], abs=1e-5)
     assert (a2dcdr.rollback("root"), a2dcdr.promote("root")) == (1, 2)
 
     old = read_rows("clicks.csv")

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from a2dcdr import UserError, evaluate, fit
 from a2dcdr.embedding_store.root import Root
-from a2dcdr.steps import evaluated_log
+from a2dcdr.steps import evaluated_log, prior_histories
 from a2dcdr.times import to_iso
 from tests.fixtures import command, read_rows, settings, write_rows
 
@@ -21,18 +21,40 @@ from tests.fixtures import command, read_rows, settings, write_rows
 CAP = (3 << 30) + os.cpu_count() * (256 << 20)
 
 
-def test_evaluate_repeats_the_gates_auc_and_scikit_learns(fitted, log, tmp_path):
+def test_by_default_it_repeats_the_gates_auc_and_predicts_every_event(fitted, log, tmp_path):
     root, outcome = fitted
-    since = Root(root).status()["versions"][0]["eval_since"]
-    report = evaluate(log, root, since, tmp_path / "ctr.csv")
+    report = evaluate(log, root, predictions=tmp_path / "ctr.csv")
     assert report["auc"] == pytest.approx(outcome.metrics["auc"])
     assert report["events_in_training_period"] == 0
     rows = read_rows(tmp_path / "ctr.csv")
     assert list(rows[0]) == ["user_id", "item_id", "domain", "timestamp", "label", "ctr"]
+    assert len(rows) == len(read_rows(log))
+    rows = rows[report["training_events_left_out"] :]
     for name, figures in [(None, report), *report["domains"].items()]:
         pairs = [(row["label"], row["ctr"]) for row in rows if name in (None, row["domain"])]
         assert figures["events"] == len(pairs)
         assert figures["auc"] == pytest.approx(roc_auc_score(*zip(*pairs, strict=True)))
+
+
+def test_no_threshold_is_met_on_training_events_unless_they_are_asked_for(root, log, tmp_path):
+    early, bound = write_rows(tmp_path / "log.csv", read_rows(log)[:99]), {"events": 1}
+    with pytest.raises(UserError, match="period that version 1 trained on"):
+        evaluate(early, root, minimum=bound)
+    result = evaluate(early, root, "2025-01-01", minimum=bound)
+    assert (result["thresholds"]["met"], result["events_in_training_period"]) == (True, 99)
+
+
+@pytest.mark.parametrize(("version", "day"), [(1, 1), (2, 1), (1, 2)])
+def test_one_days_log_scores_as_it_does_after_all_the_days_before(
+    continued, log, days, version, day, monkeypatch
+):
+    monkeypatch.setattr(prior_histories, "_BYTES_AT_ONCE", 200_000)
+    logs = [log, *days][: day + 1]
+    since = "2025-01-21" if day == 2 else Root(continued).manifest().entry(2).eval_since
+    since = "2025-01-11" if (version, day) == (1, 1) else since
+    alone, whole = (evaluate(each, continued, since, version=version) for each in (logs[-1], logs))
+    assert alone["log_loss"] == pytest.approx(whole["log_loss"], abs=1e-6)
+    assert alone["slices"]["cold_start"].keys() == whole["slices"]["cold_start"].keys()
 
 
 def test_ids_that_look_like_formulas_stay_text(root, log, tmp_path):
@@ -133,12 +155,20 @@ def test_a_comparison_gives_each_models_own_figures_on_unseen_events(root, basel
     result = evaluate(log, root, against_root=baseline)
     comparison, alone = result["comparison"], [evaluate(log, r, since) for r in (root, baseline)]
     assert comparison["own_domain_baseline"]
-    assert comparison["events_left_out"] == result["events_in_training_period"] > 0
+    assert comparison["events"] == alone[0]["events"]
     for name, figures in comparison["domains"].items():
         auc = figures["auc"]
         expected = [each["domains"][name]["auc"] for each in alone]
         assert [auc["model"], auc["other"]] == pytest.approx(expected, abs=1e-5)
         assert auc["interval"][0] < auc["difference"] < auc["interval"][1]
+
+
+def test_compared_models_share_the_histories_that_have_all_features(root, baseline, log, tmp_path):
+    last_day = write_rows(tmp_path / "log.csv", read_rows(log)[-2000:])
+    for first, other in [(root, baseline), (baseline, root)]:
+        auc = evaluate(last_day, first, against_root=other)["comparison"]["auc"]
+        ours = auc["model" if first == root else "other"]
+        assert ours == pytest.approx(evaluate(last_day, root)["auc"], abs=1e-5)
 
 
 def test_models_are_not_compared_on_what_they_trained_on(root, baseline, log, tmp_path):
@@ -170,6 +200,7 @@ def test_the_command_reports_an_experiment_and_exits_3_below_a_threshold(
     assert result.stderr.endswith("in video misses the minimum of 0.99.\n")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Version 1 misses its thresholds" in page
+    assert re.search(r"^\(all\) +control +300 ", result.stdout, re.MULTILINE)
     for text in ["Arm b, against control: better.", "In video, against version 1 of", "tablet"]:
         assert text in result.stdout
         assert text in page
@@ -181,7 +212,7 @@ def test_one_user_with_a_million_events_is_scored_under_a_memory_cap(root, log, 
     events = events.take(np.arange(10**6) % len(events))
     pq.write_table(events.set_column(0, "user_id", pa.repeat("u", 10**6)), tmp_path / "u.parquet")
     result = command(
-        *("evaluate", tmp_path / "u.parquet", "--root", root, "--json"),
+        *("evaluate", tmp_path / "u.parquet", "--root", root, "--since", "2025-01-01", "--json"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
     )
     assert result.returncode == 0, result.stderr
