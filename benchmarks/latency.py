@@ -102,7 +102,7 @@ def _rest(address: str) -> Call:
 def _record(client: a2dcdr.Client) -> Call:
     def call(request: dict[str, Any]) -> object:
         event = {"user_id": ["recorded " + request["user_id"][0]], "item_id": request["item_id"][0]}
-        return client.predict(request | event, "record")
+        return client.predict(request | event | {"label": [1]}, "record")
 
     return call
 

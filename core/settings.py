@@ -1,7 +1,9 @@
 """Every setting of a run, in one typed object. docs/settings.md describes them."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -62,8 +64,12 @@ class RetentionSettings(Section):
 
 
 class Settings(LogSettings):
-    """How to read logs and what to train. `Settings.load` reads them from a TOML file."""
+    """How to read logs and what to train. `Settings.load` reads them from a TOML file.
 
+    In a root that has a model, those not named stay the model's, unless `inherit` is false.
+    """
+
+    inherit: bool = True
     eval_since: Annotated[datetime, BeforeValidator(to_moment)] | None = None
     seed: NonNegativeInt = Field(0, lt=2**31)
     model: ModelSettings = ModelSettings()
@@ -71,6 +77,13 @@ class Settings(LogSettings):
     training: TrainingSettings = TrainingSettings()
     gate: GateSettings = GateSettings()
     retention: RetentionSettings = RetentionSettings()
+
+    @classmethod
+    def load(cls, config: str | Path | None = None, flags: Mapping[str, Any] = {}) -> "Settings":
+        """A file states all the settings, so that deleting a line restores the default."""
+        settings = super().load(config, flags)
+        whole = config and "inherit" not in settings.model_fields_set
+        return settings.model_copy(update={"inherit": False}) if whole else settings
 
 
 class Options(Section):

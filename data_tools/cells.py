@@ -94,6 +94,11 @@ def rounded_id(name: str, text: str) -> Cell:
     return Cell(text, f"is_scientific({text})", f"an id in {name}", advice)
 
 
+def is_spaced(column: str, layout: Layout) -> bool:
+    """Whether a column of lists is split at spaces because its RecBole type says so."""
+    return column.endswith("_seq") and not layout.list_separator
+
+
 def among(text: str, values: list[str]) -> str:
     return f"lower({text}) IN ({', '.join(f'lower({literal(value)})' for value in values)})"
 
@@ -117,7 +122,7 @@ def _list(text: str, column: str, layout: Layout) -> str:
     if layout.list_separator:
         split = f"string_split({text}, {literal(layout.list_separator)})"
     else:
-        split = f"string_split_regex({text}, '{' ' if column.endswith('_seq') else '[|,;]'}')"
+        split = f"string_split_regex({text}, '{' ' if is_spaced(column, layout) else '[|,;]'}')"
     # Brackets hold JSON, or a list as Python prints it.
     parts = f"""CASE WHEN contains({text}, chr(31)) THEN string_split({text}, chr(31))
         WHEN NOT (prefix({text}, '[') AND suffix({text}, ']')) THEN {split}

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from a2dcdr.data_tools.cells import NO_NUMBER, NUMBER
+from a2dcdr.data_tools.event_types import check_positive_labels
 from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.leaks import find_leaks
 from a2dcdr.data_tools.log_format import check_feature_names
@@ -31,7 +32,7 @@ def inspect_logs(
     log_format = replace(LogFormat.of(settings), fingerprints=True)
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     found = survey(_tallied(read_logs(logs, log_format, bad_rows), tallies))
-    report, problems = _counts(found, tallies), []
+    report, problems, doubts = _counts(found, tallies), [], []
 
     @contextmanager
     def noting() -> Iterator[None]:
@@ -43,6 +44,8 @@ def inspect_logs(
     with noting():
         check_feature_names(settings)
     with noting():
+        doubts = check_positive_labels(log_format)
+    with noting():
         found.domains()
     if found.first_event == found.last_event:
         problems.append("Every event has the same time. Check the timestamp column.")
@@ -52,16 +55,15 @@ def inspect_logs(
             report["features"][name] = _feature(found, name, settings)
     numeric = [name for name, feature in report["features"].items() if feature["kind"] == "numeric"]
     if not all(_plain_numbers(found.sample[name]) for name in numeric):
-        with (
-            noting()
-        ):  # A run reads its logs again once it has guessed the kinds, and may stop only then.
+        # A run reads its logs again once it has guessed the kinds, and may stop only then.
+        with noting():
             deque(read_logs(logs, replace(log_format, numeric=numeric), bad_rows), maxlen=0)
     return report | {
         "duplicates": sum(details["duplicates"] for details in report["details"].values()),
         "bad_rows": bad_rows.count,
         "ignored_rows": bad_rows.ignored,
         "problems": problems + [str(leak) for leak in find_leaks(found, settings)],
-        "warnings": list(_warnings(found, report, settings)),
+        "warnings": [*doubts, *_warnings(found, report, settings)],
     }
 
 

@@ -42,6 +42,7 @@ class ItemFile:
             option = setting("catalogue", domain)
             raise UserError(f"The catalogue {path} is not a file. Name it with {option}=FILE.")
         self.bad_rows: list[BadRow] = []
+        self.spaced_lists: list[str] = []
         self._path = path
         self._matched: set[str] = set()
         self._by_domain: dict[str, pa.Table] = {}
@@ -64,6 +65,7 @@ class ItemFile:
             self.bad_rows += bad
             tables.append(batch.values.filter(~batch.faulty))
             found |= batch.query.found
+            self.spaced_lists = batch.query.spaced_lists("")
         allowance.settle()
         self.features = [name for name in log_format.item_features if name in found]
         if not self.features:

@@ -18,6 +18,9 @@ class LogFormat:
 
     It keeps the catalogue files that were read for it, so use one object for all of a run's logs.
     With `fingerprints`, events get an `event_hash` of their user, item, time and label.
+
+    The reader notes in it the `event_types` that it has met under `positive_labels`, and in
+    `spaced_lists` each domain and feature whose column it has split at spaces, as RecBole's are.
     """
 
     settings: LogSettings = field(default_factory=LogSettings)
@@ -25,9 +28,9 @@ class LogFormat:
     numeric: Sequence[str] = ()
     domains: Sequence[str] = ()
     fingerprints: bool = False
-    item_files: dict[str, "ItemFile"] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
+    item_files: dict[str, "ItemFile"] = field(default_factory=dict, init=False, compare=False)
+    event_types: set[str] = field(default_factory=set, init=False, compare=False)
+    spaced_lists: set[tuple[str, str]] = field(default_factory=set, init=False, compare=False)
 
     @classmethod
     def of(cls, settings: LogSettings, schema: EventSchema | None = None) -> "LogFormat":

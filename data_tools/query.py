@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from a2dcdr.data_tools.cells import Cell, among, cell, rounded_id
+from a2dcdr.data_tools.cells import Cell, among, cell, is_spaced, rounded_id
 from a2dcdr.data_tools.header import Wanted, match_header
 from a2dcdr.data_tools.log_format import LogFormat
 from a2dcdr.data_tools.pieces import Piece, literal
@@ -24,7 +24,8 @@ class Rule:
 class Query:
     """`sql` gives a column for each wanted one, then the hashes, then `fault`, `got` and `cells`.
 
-    `fault` is null in a good row, and otherwise a number for `problem`.
+    `fault` is null in a good row, and otherwise a number for `problem`. Where `positive_labels`
+    apply, an `event_type` comes before it.
     """
 
     def __init__(
@@ -46,14 +47,17 @@ class Query:
         places = [usable[0] if isinstance(each, UserError) else each for each in matches]
 
         texts, values = [], []
+        self._spaced: list[list[str]] = [[] for _ in rules]
         checks: list[list[tuple[Cell, str]]] = [[] for _ in rules]
         for i, name in enumerate(names):
             text, options = f"t{i}", []
-            for rule, place, own in zip(rules, places, checks, strict=True):
+            for rule, place, own, spaced in zip(rules, places, checks, self._spaced, strict=True):
                 at = place[name]
                 column = "" if at is None else piece.header[at]
                 found = cell(name, text, f"v{i}", column, rule.layout, log_format, rule.domain)
                 options.append(found.value)
+                if name in self._settings.list_features and is_spaced(column, rule.layout):
+                    spaced.append(name)
                 if at is not None or name == "item_id":
                     own.append((found, text))
                 if name in ("user_id", "item_id") and not self._settings.scientific_ids:
@@ -69,6 +73,10 @@ class Query:
             f"hash({', '.join(outputs[names.index(name)] for name in parts)})"
             for parts in hashes.values()
         ]
+        if "label" in names and any(rule.layout.positive_labels for rule in rules):
+            label = f"t{names.index('label')}"
+            types = [label if rule.layout.positive_labels else "''" for rule in rules]
+            outputs.append(f"{self._by_rule(types)} AS event_type")
         used = {i for each in usable for i in each.values() if i is not None}
         lists = {
             i
@@ -84,6 +92,12 @@ class Query:
             FROM (SELECT domain, {", ".join(texts)}
             FROM (SELECT *, {self._domain(usable[0].get("domain"))} AS domain
             FROM ({piece.select(sorted(used), lists)}))))"""
+
+    def spaced_lists(self, domain: str) -> list[str]:
+        """The features that it splits at spaces in that domain's rows."""
+        rules = zip(self._rules, self._spaced, strict=True)
+        own = (names for rule, names in rules if (rule.domain or "").lower() == domain.lower())
+        return next(own, self._spaced[-1])
 
     def problem(self, fault: int, got: str) -> str:
         """Raises if the row's whole domain cannot be read, which no allowance excuses."""

@@ -33,6 +33,7 @@ from a2dcdr.object_store import Location
 logger = logging.getLogger(__name__)
 
 _BATCH_ROWS = 250_000
+_MOST_TYPES = 1000
 
 
 @dataclass
@@ -55,6 +56,13 @@ class Batch:
     @property
     def malformed(self) -> list[BadRow]:
         return self.sifted.malformed if self.sifted else []
+
+    def event_types(self) -> list[str]:
+        """The distinct values that `positive_labels` were looked for among, without any `.0`."""
+        if "event_type" not in self.table.column_names:
+            return []
+        found = self.table["event_type"].unique()[:_MOST_TYPES].to_pylist()
+        return [re.sub(r"^(\d+)\.0$", r"\1", text).lower() for text in found if text]
 
     def faults(self, rows: Array) -> list[BadRow]:
         """Describes these of the faulty rows. In Parquet, one of empty cells alone is no row."""

@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_serializer
 
 from a2dcdr.data_tools.schema import EventSchema
 from a2dcdr.errors import StoreError
@@ -17,6 +17,17 @@ class ModelDescription(BaseModel, frozen=True):
     longest_gap: int
     time_of_day: bool
     row_type: Literal["float16", "float32"] = "float16"
+    spaced_lists: tuple[tuple[str, str], ...] = ()  # as `LogFormat` notes them
+
+    @field_serializer("settings")
+    def _without_inherit(self, settings: Settings) -> dict[str, Any]:
+        """It says how a run's settings were arrived at, and is not one of the model's."""
+        return settings.model_dump(mode="json", exclude={"inherit"})
+
+    def separator(self, domain: str, feature: str) -> str | None:
+        """The text between a list's values in that domain's logs, if it is not the usual ones."""
+        spaced = (domain, feature) in self.spaced_lists
+        return self.settings.separator(domain) or (" " if spaced else None)
 
     @classmethod
     def read(cls, path: Path) -> "ModelDescription":

@@ -16,7 +16,7 @@ from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.protocol import MAX_USERS, MAX_VALUES
 from a2dcdr.serving.tensors import Tensor
-from a2dcdr.serving.values import list_text, number_text, trimmed
+from a2dcdr.serving.values import list_text, number_text, respelled, trimmed
 
 _LATEST_TIME = 10**13
 _AXES = {"B": "users", "N": "candidates", "L": "history events", "E": "events"}
@@ -82,6 +82,8 @@ def decode(
         _check_shape(name, list(tensor.shape), axes, sizes)
         if kind == "object":
             values = _strings(name, tensor, name.removeprefix("history_") in numeric)
+            if name in ("domain", "history_domain"):
+                values = respelled(values, description.events.domain_names)
         else:
             values = _numbers(name, tensor)
         if missing := math.prod(tensor.shape) - len(values):
@@ -91,9 +93,13 @@ def decode(
         arrays[name] = values.reshape(tensor.shape)
     for name, prefix in product((f.name for f in features if f.slots), ("", "history_")):
         if (lists := arrays.get(prefix + name)) is not None:
-            split = np.frompyfunc(cache(partial(list_text, description.settings)), 2, 1)
+            split = np.frompyfunc(cache(partial(_list, description, name)), 2, 1)
             arrays[prefix + name] = np.transpose(split(arrays[f"{prefix}domain"].T, lists.T))
     return arrays
+
+
+def _list(description: ModelDescription, feature: str, domain: bytes, text: bytes) -> bytes:
+    return list_text(text, description.separator(domain.decode(errors="replace"), feature))
 
 
 def _check_shape(name: str, shape: list[int], axes: str, sizes: dict[str, int]) -> None:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from a2dcdr.data_tools.cells import LIST_SEPARATOR, NO_NUMBER, PADDING
+from a2dcdr.data_tools.ragged import Array
 from a2dcdr.errors import UserError
-from a2dcdr.log_settings import LogSettings
 
 _BLANKS, _NO_BREAK_SPACE = b" \t", "\xa0".encode()  # the characters of `PADDING`
 _NO_NUMBER = {text.encode() for text in NO_NUMBER}
@@ -24,6 +24,15 @@ def trimmed(values: Sequence[bytes], joined: bytes) -> Sequence[bytes]:
     return values
 
 
+def respelled(domains: Array, known: Sequence[str]) -> Array:
+    """Gives the names in the model's own letter case. Others stay as they are."""
+    names = {name.lower(): name.encode() for name in known}
+    for text in set(domains.tolist()).difference(names.values()):
+        if name := names.get(text.decode(errors="replace").lower()):
+            domains[domains == text] = name
+    return domains
+
+
 def number_text(name: str, text: bytes) -> bytes:
     if text.lower() in _NO_NUMBER:
         return b""
@@ -36,14 +45,14 @@ def number_text(name: str, text: bytes) -> bytes:
     return repr(number).encode()
 
 
-def list_text(settings: LogSettings, domain: bytes, text: bytes) -> bytes:
-    """Splits as the reader splits that domain's cells."""
+def list_text(text: bytes, separator: str | None) -> bytes:
+    """Splits as the reader splits a cell."""
     cell = text.decode(errors="surrogateescape")
     if LIST_SEPARATOR in cell:
         values = cell.split(LIST_SEPARATOR)
     elif cell.startswith("[") and cell.endswith("]"):
         values = _bracketed(cell)
-    elif separator := settings.separator(domain.decode(errors="replace")):
+    elif separator:
         values = cell.split(separator)
     else:
         values = re.split("[|,;]", cell)

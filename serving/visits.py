@@ -107,8 +107,14 @@ class Visits:
                 raise UserError(f"{name}: a value is not UTF-8 text.") from None
         by_user: dict[bytes, list[Event]] = {}
         for user, event in zip(request["user_id"], self._events(request, ""), strict=True):
-            if event[3] == _LABELS[0] and self._domain(event[1]) in self._schema.without_skips:
-                raise UserError(f'label: the model knows no skips in "{event[1].decode()}".')
+            domain = self._schema.domains[self._domain(event[1])]
+            if domain.has_skips and "label" not in request:  # They may well be impressions.
+                raise UserError(
+                    f'The input label is missing. "{domain.name}" has clicks and skips, so give '
+                    "each event a label of 1 or 0."
+                )
+            if event[3] == _LABELS[0] and not domain.has_skips:
+                raise UserError(f'label: the model knows no skips in "{domain.name}".')
             by_user.setdefault(user, []).append(event)
         limit = self._settings.model.history_limit
         seconds = 1 + int(self._settings.retention.history_days * DAY / 1000)

@@ -1,5 +1,10 @@
 """What a root's first model fixes, so that its rows, weights and histories fit every later run."""
 
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,16 +15,50 @@ from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.settings import Settings
 
+logger = logging.getLogger(__name__)
+
 _ENOUGH_FOR_BOTH_LABELS = 2000
-_OF_ONE_RUN = {"eval_since", "seed"}
+_OF_ONE_RUN = {"inherit", "eval_since", "seed"}
+_CHECKS = {"gate", "max_bad_share"}  # Relaxing them for one bad day must not outlast it.
+_LABEL_RULES = {"label_threshold", "positive_labels"}
 _FIXED_FOR_THE_ROOT = ("width", "history_limit")
 
 
-def inherited(old: Settings, given: Settings) -> Settings:
-    """A run without settings keeps the model's. The defaults could expire what those kept."""
-    if given.model_fields_set - _OF_ONE_RUN:
-        return given
-    return old.model_copy(update={name: getattr(given, name) for name in _OF_ONE_RUN})
+def in_force(given: Settings, old: ModelDescription | None) -> Settings:
+    """What a run leaves unsaid stays the model's: the defaults could expire what that has kept."""
+    values = given.model_dump(exclude_unset=True, exclude={"inherit"})
+    if old is None:
+        return Settings(**values)
+    before = old.settings.model_dump(exclude=_OF_ONE_RUN)
+    if not values.keys() - _OF_ONE_RUN:
+        values = before | values
+    elif given.inherit:
+        values = _over({name: before[name] for name in before.keys() - _CHECKS}, values)
+    settings = Settings(**values)
+    if changes := list(_changes(before, settings.model_dump(exclude=_OF_ONE_RUN))):
+        logger.info("This run changes the model's settings: %s.", "; ".join(changes))
+    return settings
+
+
+def _over(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    replaces_rule = _LABEL_RULES & new.keys()
+    merged = {name: old[name] for name in old if not (replaces_rule and name in _LABEL_RULES)}
+    for name, value in new.items():
+        merged[name] = _over(old.get(name, {}), value) if isinstance(value, dict) else value
+    return merged
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name in {**old, **new}:
+        values = old.get(name), new.get(name)
+        if any(isinstance(value, dict) for value in values):
+            yield from _changes(values[0] or {}, values[1] or {}, f"{prefix}{name}.")
+        elif (texts := list(map(_as_text, values)))[0] != texts[1]:
+            yield f"{prefix}{name} from {texts[0]} to {texts[1]}"
+
+
+def _as_text(value: object) -> str:
+    return "none" if value in (None, ()) else json.dumps(value, default=str, ensure_ascii=False)
 
 
 def check_settings(old: ModelDescription, settings: Settings, root: Root, afresh: bool) -> None:
@@ -45,7 +84,7 @@ def check_settings(old: ModelDescription, settings: Settings, root: Root, afresh
             if before != now:
                 raise UserError(
                     f"The model in {root} has {name} {before}, but this run has {now}. "
-                    f"Give each run the same settings, or start afresh with {fix}."
+                    f"Keep the model's settings, or start afresh with {fix}."
                 )
 
 

@@ -1,5 +1,6 @@
 """The first step: take in the new events, and settle all that the later steps depend on."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from a2dcdr.data_tools.catalogue import make_catalogue
+from a2dcdr.data_tools.event_types import check_positive_labels
 from a2dcdr.data_tools.leaks import check_leaks
 from a2dcdr.data_tools.log_format import check_feature_names
 from a2dcdr.data_tools.logs import BadRows, LogFormat, read_catalogues
@@ -33,6 +35,8 @@ from a2dcdr.steps.intake import Intake
 from a2dcdr.steps.plan import HISTORIES_FILE, Plan
 from a2dcdr.times import to_iso
 
+logger = logging.getLogger(__name__)
+
 EVENTS_PER_SHARD = 500_000
 _VALIDATION_SHARE = 0.1
 _CALIBRATION_EVENTS = 50_000
@@ -51,7 +55,6 @@ def make_plan(
 ) -> Plan:
     """Checks every row of the logs, and writes the span and its catalogue into `folder`."""
     files = [] if options.retry and not logs else sources(logs)
-    check_feature_names(settings)
     manifest, span = root.manifest(), SpanFiles(folder / "span")
     number, warm_start = manifest.last_span + 1, None if options.afresh else manifest.serving
     old, before = None, None
@@ -59,7 +62,9 @@ def make_plan(
         version = root.version(manifest.serving or manifest.available[-1])
         old = ModelDescription.read(version.description)
         before = Ledger.of(version) if warm_start else None
-        settings = continuity.inherited(old.settings, settings)
+    settings = continuity.in_force(settings, old)
+    check_feature_names(settings)
+    if old:
         continuity.check_settings(old, settings, root, warm_start is None)
 
     intake = Intake(files, root, before, settings)
@@ -69,6 +74,8 @@ def make_plan(
     bad_rows = BadRows(root.report(number, "-bad-rows.csv"))
     intake.write(log_format, bad_rows, schema, span, options.retry)
     _check_for_news(intake, root, settings, options)
+    for doubt in check_positive_labels(log_format, old.settings if old else None):
+        logger.warning("%s", doubt)
 
     found = survey(read_span(span))
     check_leaks(found, settings)
@@ -86,8 +93,9 @@ def make_plan(
     pq.write_table(make_catalogue(items, schema, since), folder / "catalogue.parquet")
     share = np.clip(_CALIBRATION_EVENTS * bool(warm_start) / found.events, _VALIDATION_SHARE, 1)
     earlier = save_histories(root, span, len(schema.features), folder / HISTORIES_FILE)
+    parent = old if warm_start else None
     return Plan(
-        description=_describe(schema, settings, found, ledger, old if warm_start else None),
+        description=_describe(schema, settings, log_format, found, ledger, parent),
         options=options,
         root=root.location,
         folder=folder,
@@ -140,6 +148,7 @@ def _listed_items(log_format: LogFormat, first_event: int) -> Iterator[pa.Table]
 def _describe(
     schema: EventSchema,
     settings: Settings,
+    log_format: LogFormat,
     found: Survey,
     ledger: Ledger,
     parent: ModelDescription | None,
@@ -149,5 +158,8 @@ def _describe(
         settings=settings,
         longest_gap=ledger.eval_since - ledger.first_event,
         time_of_day=found.covers_the_clock() or bool(parent and parent.time_of_day),
+        spaced_lists=tuple(
+            sorted(log_format.spaced_lists.union(parent.spaced_lists if parent else ()))
+        ),
         row_type=parent.row_type if parent else "float16",
     )

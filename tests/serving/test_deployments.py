@@ -61,7 +61,7 @@ def test_the_next_request_sees_recorded_events(deployed, reference):
     np.testing.assert_allclose(
         deployed.score("newcomer", "video", ITEMS, **OPTIONS), expected, atol=1e-6
     )
-    deployed.record([{"user_id": "clicker", "item_id": "v3", "domain": "video"}])
+    deployed.record([{"user_id": "clicker", "item_id": "v3", "domain": "video", "label": 1}])
     assert "v3" not in dict(deployed.recommend("clicker", "video", 1000))
 
 

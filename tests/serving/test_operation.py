@@ -169,7 +169,7 @@ def test_workers_share_histories_and_metrics_are_restarted_and_stop_when_told(co
             assert "in use" in command(*line[:4], address.split(":")[1]).stderr
             with a2dcdr.Client(address) as client:
                 [(best, _)] = client.recommend("new", "video", 1)
-                client.record([{"user_id": "new", "domain": "video", "item_id": best}])
+                client.record([{"user_id": "new", "domain": "video", "item_id": best, "label": 1}])
             for _ in range(12):  # Each connection goes to either worker.
                 with a2dcdr.Client(address) as client:
                     assert best not in dict(client.recommend("new", "video", 1000))

@@ -72,6 +72,16 @@ def test_padding_batch_mates_and_candidate_order_change_no_score(predict):
     np.testing.assert_allclose(crowded, [alone[2], 0, alone[0], alone[1], 0], atol=1e-6)
 
 
+def test_a_domain_may_be_in_any_letter_case_as_in_a_log(predict):
+    shouted = HISTORY | {"domain": ["Video"], "history_domain": [["VIDEO", "Product"]]}
+    assert np.array_equal(predict(**shouted), predict(**HISTORY))
+
+
+def test_an_impression_is_not_recorded_as_a_click_for_want_of_a_label(client):
+    with pytest.raises(UserError, match="The input label is missing"):
+        client.record([{"user_id": "y", "domain": "video", "item_id": "v1"}])
+
+
 def test_a_history_in_the_request_replaces_the_stored_one(predict):
     np.testing.assert_array_equal(predict(**HISTORY), predict(user_id=["stranger"], **HISTORY))
     empty = HISTORY | {"history_item_id": [["", ""]]}
@@ -169,7 +179,7 @@ INPUTS = [*BASE, *HISTORY, "price", "history_price", "device", "top_k", "label"]
 def test_any_malformed_tensor_is_the_callers_mistake(service, signature, name, tensor):
     valid = {
         "recommend": HISTORY | {"item_id": None},
-        "record": {"item_id": ["v1"], "user_id": ["x"]},
+        "record": {"item_id": ["v1"], "user_id": ["x"], "label": [1]},
     }
     request = make_request({"signature_name": signature}, **valid.get(signature, HISTORY))
     request.inputs[name].CopyFrom(TensorProto(**tensor))

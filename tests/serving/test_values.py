@@ -21,7 +21,7 @@ def as_read(path, cells, settings):
 @pytest.mark.parametrize("separator", [None, ">"])
 def test_a_list_is_split_as_the_reader_splits_it(tmp_path, separator):
     settings = LogSettings(list_features="tags", list_separator=separator)
-    served = [list_text(settings, b"a", cell.encode()) for cell in LISTS]
+    served = [list_text(cell.encode(), separator) for cell in LISTS]
     assert served == as_read(tmp_path / "log.csv", LISTS, settings)
 
 
@@ -33,4 +33,4 @@ def test_values_are_trimmed_as_the_reader_trims_them(tmp_path, cells):
 
 @pytest.mark.parametrize("text", [b"\xff", b'["\xff"]', rb'["\ud83d"]'])
 def test_a_list_that_is_not_unicode_keeps_its_bytes(text):
-    assert list_text(LogSettings(), b"a", text) == text.strip(b'["]')
+    assert list_text(text, None) == text.strip(b'["]')

@@ -24,6 +24,10 @@ def trained(tmp_path_factory):
     kept = [row for row in whole if row["label"] or random.random() < 0.25]
     flags = {"item_features": "tags", "list_features": "tags", "context_features": ""}
     flags |= {"catalogue": write_rows(folder / "items.csv", items), "columns__weight": "w"}
+    spaced = [
+        {"id": row["item_id"], "tags:token_seq": row["tags"].replace("|", " ")} for row in items
+    ]
+    flags["domains__b__catalogue"] = write_rows(folder / "b.item", spaced)
     outcome = a2dcdr.fit(write_rows(folder / "log.csv", kept), folder / "root", settings(**flags))
     return folder, outcome, whole
 
@@ -64,6 +68,14 @@ def test_an_item_without_events_has_its_listed_features(trained):
             == score("new", "tag0|tag5")
         )
         assert score("new", "tag0|tag5") == score("new", " tag0, tag5,tag0") != score("new", "tag0")
+
+
+def test_a_list_is_split_at_spaces_only_in_the_domain_whose_recbole_file_was(trained):
+    with a2dcdr.Ranker(trained[0] / "root") as ranker:
+        for domain, splits in [("a", False), ("b", True)]:
+            tags = {"tags": ["tag0 tag5", ["tag0", "tag5"]]}
+            text, listed = ranker.score("0", domain, ["new", "new"], item_features=tags)
+            assert (text == pytest.approx(listed)) == splits
 
 
 def test_a_leak_stops_the_run_and_allowed_bad_rows_are_saved(log, tmp_path):
