@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from a2dcdr.data_tools import text_files
 from a2dcdr.errors import UserError
 
-# The wire format of tf.Example. A map is a list of entries there.
+# The wire format of tf.Example. A map is a list of entries there, which are left unparsed at first.
 _MESSAGES = """name: "example.proto" syntax: "proto3"
 message_type { name: "Bytes" field { name: "value" number: 1 label: 3 type: TYPE_BYTES } }
 message_type { name: "Floats" field { name: "value" number: 1 label: 3 type: TYPE_FLOAT } }
@@ -28,30 +28,37 @@ message_type { name: "Feature"
 message_type { name: "Entry"
     field { name: "key" number: 1 type: TYPE_STRING }
     field { name: "value" number: 2 type_name: ".Feature" } }
-message_type { name: "Features" field { name: "entries" number: 1 label: 3 type_name: ".Entry" } }
+message_type { name: "Features" field { name: "entries" number: 1 label: 3 type: TYPE_BYTES } }
 message_type { name: "Example" field { name: "features" number: 1 type_name: ".Features" } }
 """
 
 
 def example_blocks(path: Path) -> Iterator[tuple[None, bytes]]:
+    example, member = _messages()["Example"].FromString, cache(_member)  # Most entries repeat.
     lines, size = [], 0
     for number, record in enumerate(_records(path), 1):
         try:
-            entries = _example().FromString(record).features.entries
+            lines.append(f"{{{','.join(map(member, example(record).features.entries))}}}")
         except DecodeError:
             raise UserError(f"{path}, record {number:,}: this is not a tf.Example.") from None
-        lines.append(json.dumps({entry.key: _value(entry.value) for entry in entries}))
         size += len(lines[-1])
         if size > text_files.BLOCK:
+            member.cache_clear()
             yield None, "\n".join(lines).encode()
             lines, size = [], 0
     yield None, "\n".join(lines).encode()
 
 
 @cache
-def _example() -> Any:
+def _messages() -> dict[str, Any]:
     file = text_format.Parse(_MESSAGES, descriptor_pb2.FileDescriptorProto())
-    return message_factory.GetMessages([file])["Example"]
+    return message_factory.GetMessages([file])
+
+
+def _member(serialized: bytes) -> str:
+    entry = _messages()["Entry"].FromString(serialized)
+    value = _value(entry.value)  # Times never repeat, and `json` is slow with a lone number.
+    return f"{json.dumps(entry.key)}:{value if isinstance(value, int) else json.dumps(value)}"
 
 
 def _value(feature: Any) -> object:

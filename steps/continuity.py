@@ -19,7 +19,10 @@ logger = logging.getLogger(__name__)
 
 _ENOUGH_FOR_BOTH_LABELS = 2000
 _OF_ONE_RUN = {"inherit", "eval_since", "seed"}
-_CHECKS = {"gate", "max_bad_share"}  # Relaxing them for one bad day must not outlast it.
+# Relaxing a check for one bad day, or borrowing a cluster, must not outlast that run.
+_NOT_LASTING: dict[str, Any] = dict.fromkeys([*_OF_ONE_RUN, "gate", "max_bad_share"], True) | {
+    "training": {"strategy"}
+}
 _LABEL_RULES = {"label_threshold", "positive_labels"}
 _FIXED_FOR_THE_ROOT = ("width", "history_limit")
 
@@ -33,7 +36,7 @@ def in_force(given: Settings, old: ModelDescription | None) -> Settings:
     if not values.keys() - _OF_ONE_RUN:
         values = before | values
     elif given.inherit:
-        values = _over({name: before[name] for name in before.keys() - _CHECKS}, values)
+        values = _over(old.settings.model_dump(exclude=_NOT_LASTING), values)
     settings = Settings(**values)
     if changes := list(_changes(before, settings.model_dump(exclude=_OF_ONE_RUN))):
         logger.info("This run changes the model's settings: %s.", "; ".join(changes))

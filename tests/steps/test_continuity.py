@@ -7,6 +7,7 @@ from a2dcdr.steps.continuity import in_force
 
 KEPT = {"item_features": "topic", "retention.row_days": 999, "domains.a.time_zone": "Asia/Tokyo"}
 OF_THE_MODEL = KEPT | {"label_threshold": 4, "gate.tolerance": 1, "seed": 5}
+OF_THE_MODEL["training.strategy"] = "mirrored"
 
 
 def after_a_model(given):
