@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
+from a2dcdr.data_tools.event_types import check_positive_labels
 from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.logs import LogFormat, Source, read_logs
 from a2dcdr.data_tools.schema import EventSchema
@@ -21,7 +22,8 @@ _HELD_OUT_SHARE = 0.1
 
 
 def infer_schema(logs: Sequence[Source], settings: Settings) -> EventSchema:
-    found = survey(read_logs(logs, LogFormat.of(settings)))
+    found = survey(read_logs(logs, log_format := LogFormat.of(settings)))
+    check_positive_labels(log_format)  # A slip there would be the cause of a domain without clicks.
     if found.first_event == found.last_event:
         raise UserError(
             f"Every event has the time {to_iso(found.first_event)}, so none can be predicted from "
