@@ -1,6 +1,5 @@
 """The pipeline's definition, for any TFX runner."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,11 +14,11 @@ from a2dcdr.data_tools.sources import Log, Source
 from a2dcdr.embedding_store.address import without_password
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
-from a2dcdr.object_store import checked
 from a2dcdr.settings import Options, Settings
 from a2dcdr.tfx_pipeline.ingestion import CHECKED_SPLITS, LOGS, ExampleGen, SchemaCheck, Survey
 from a2dcdr.tfx_pipeline.records import SPLITS
 from a2dcdr.tfx_pipeline.release import Evaluator, Publisher
+from a2dcdr.tfx_pipeline.uris import check_uris
 
 # Beam's default runner would download Prism.
 _IN_PROCESS = "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"
@@ -39,8 +38,7 @@ def create_pipeline(
     place, address = Root(root), without_password(store)[0] if store else ""
     if odd := set(place.location) & set("\\*?[]"):
         raise UserError(f"TFX cannot work in a folder with {min(odd)} in its path: {root}.")
-    for uri in re.finditer(r"\w+://.*", "\n".join(map(str, logs))):
-        checked(uri[0])
+    check_uris(logs)
     survey = Survey(
         logs=LOGS.dump_json(
             [log if isinstance(log, Source) else str(log) for log in logs]

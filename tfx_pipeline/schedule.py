@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from a2dcdr.embedding_store.address import PASSWORD_VARIABLE, without_password
 from a2dcdr.job import Job
-from a2dcdr.object_store import checked, is_uri
+from a2dcdr.tfx_pipeline.uris import check_uris
 
 logger = logging.getLogger(__name__)
 
@@ -69,9 +69,8 @@ class Schedule(Job):
         """Keeps credentials out of the file, and tells of what may not do what was meant."""
         if self.store and without_password(self.store)[1]:
             logger.warning("The store's password is left out. Set %s for it.", PASSWORD_VARIABLE)
+        check_uris(self.paths())
         for path in self.paths():
-            if is_uri(path):
-                checked(path)
             if "{{" in (path if path == self.root else DATE.sub("", path)):
                 logger.warning(
                     "The braces in %s stay as they are. Only {{ ds }} and {{ ds_nodash }} in a "
