@@ -23,24 +23,64 @@ def write_job(schedule: Schedule, out: Path, pods: Pods) -> None:
     config = KubeflowV2DagRunnerConfig(
         display_name=schedule.name,
         default_image=pods.image,
-        default_commands=["python", "-m", "a2dcdr.tfx_pipeline.vertex_task"],
+        default_commands=_command("vertex_task"),
         use_pipeline_spec_2_1=True,
     )
     pipeline = create_pipeline(*(getattr(schedule, field.name) for field in fields(Job)))
     job = KubeflowV2DagRunner(config).run(pipeline, write_out=False)
     spec = job["pipelineSpec"]
-    for name, task in spec["root"]["dag"]["tasks"].items():
+    tasks = spec["root"]["dag"]["tasks"]
+    # Not a part of Survey, which may be retried for a late log while another job is under way.
+    _add_task(spec, "Prune", "vertex_prune", schedule.root)
+    tasks["Survey"]["dependentTasks"] = ["Prune"]
+    for task in tasks.values():
         task["retryPolicy"] = {
             "maxRetryCount": schedule.retries,
             "backoffDuration": f"{RETRY_SECONDS}s",
+            "backoffFactor": 1,
         }
         _mend_references(task)
+    # A retry ignores the exit status, so a refusal fails a task that has no retries. There is one
+    # for each end of a run, because a task waits for all of its producers to succeed.
+    _add_verdict(spec, "Survey", "plan", planned=0)
+    _add_verdict(spec, "Publisher", "pushed_model", planned=1)
+    for name in tasks:
         executor = spec["deploymentSpec"]["executors"][spec["components"][name]["executorLabel"]]
         executor["container"] |= {
+            "image": pods.image,
             "resources": _limits(pods.resources(name)),
             "env": [{"name": key, "value": value} for key, value in pods.variables.items()],
         }
     out.write_text(json.dumps(job, indent=2, sort_keys=True), encoding="utf-8")
+
+
+def _command(module: str) -> list[str]:
+    return ["python", "-m", f"a2dcdr.tfx_pipeline.{module}"]
+
+
+def _add_task(spec: dict[str, Any], name: str, module: str, argument: str) -> None:
+    container = {"command": _command(module), "args": [argument]}
+    spec["deploymentSpec"]["executors"][f"{name}_executor"] = {"container": container}
+    spec["components"][name] = {"executorLabel": f"{name}_executor"}
+    task = {"taskInfo": {"name": name}, "componentRef": {"name": name}, "inputs": {}}
+    spec["root"]["dag"]["tasks"][name] = task
+
+
+def _add_verdict(spec: dict[str, Any], last: str, output: str, planned: int) -> None:
+    """Its condition has the form that TFX gives to the components after Survey."""
+    name, producers = f"{last}Verdict", {"plan": "Survey", output: last}
+    _add_task(spec, name, "vertex_verdict", f"{{{{$.inputs.artifacts['{output}'].uri}}}}")
+    types, inputs = {}, {}
+    for key, producer in producers.items():
+        types[key] = spec["components"][producer]["outputDefinitions"]["artifacts"][key]
+        inputs[key] = {"taskOutputArtifact": {"producerTask": producer, "outputArtifactKey": key}}
+    spec["components"][name]["inputDefinitions"] = {"artifacts": types}
+    condition = f"(inputs.artifacts['plan'].artifacts[0].metadata['planned'] == {planned:.1f})"
+    spec["root"]["dag"]["tasks"][name] |= {
+        "dependentTasks": sorted(set(producers.values())),
+        "inputs": {"artifacts": inputs},
+        "triggerPolicy": {"condition": condition},
+    }
 
 
 def _mend_references(task: dict[str, Any]) -> None:

@@ -116,12 +116,15 @@ def test_the_vertex_form_is_a_job_whose_inputs_all_have_producers(tmp_path):
     job = json.loads(out.read_text())
     tasks, containers = parsed(job["pipelineSpec"])
     assert job["runtimeConfig"]["gcsOutputDirectory"] == "/bucket/model/pipeline"
-    assert (
-        set(tasks) == set(COMPONENTS) >= set(re.findall('"producerTask": "(.*)"', out.read_text()))
+    assert {name: task.retry_policy.max_retry_count for name, task in tasks.items()} == (
+        dict.fromkeys(["Prune", *COMPONENTS], 2) | {"SurveyVerdict": 0, "PublisherVerdict": 0}
     )
-    for task in map(tasks.get, COMPONENTS[1:]):
-        assert re.search(r"\['(.+?)'\]", task.trigger_policy.condition)[1] in task.inputs.artifacts
-    assert {task.retry_policy.max_retry_count for task in tasks.values()} == {2}
+    assert set(tasks) >= set(re.findall('"producerTask": "(.*)"', out.read_text()))
+    assert tasks["Survey"].dependent_tasks == ["Prune"]
+    for name in tasks.keys() - {"Prune", "Survey"}:
+        named = re.search(r"\['(.+?)'\]", tasks[name].trigger_policy.condition)[1]
+        assert named in tasks[name].inputs.artifacts
+    assert {container.image for container in containers.values()} == {"team/a2dcdr:1"}
     assert_resources(containers["Survey"], containers["Trainer"])
 
 
