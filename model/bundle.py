@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from a2dcdr.data_tools.cells import PADDING
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.table import Table
@@ -67,8 +68,9 @@ class _Bundle:
         }
 
     def rank(self, inputs: Tensors) -> Tensors:
+        tidy = {name: _trimmed(values) for name, values in inputs.items()}
         each = tf.TensorSpec([None], tf.float32)
-        return {"ctr": tf.map_fn(self._rank_one, inputs, fn_output_signature=each)}
+        return {"ctr": tf.map_fn(self._rank_one, tidy, fn_output_signature=each)}
 
     def _rank_one(self, user: Tensors) -> tf.Tensor:
         schema, split = self.schema, len(self.schema.item_fields)
@@ -137,6 +139,13 @@ class _Bundle:
             )
             keys = tf.concat([keys[:, :1], features, keys[:, split:]], 1)
         return keys, tf.gather(self._fallback_keys, domain), domain
+
+
+def _trimmed(values: tf.Tensor) -> tf.Tensor:
+    """As a log's cells are. `tf.strings.strip` takes off other characters than these."""
+    if values.dtype != tf.string:
+        return values
+    return tf.strings.regex_replace(values, f"^[{PADDING}]+|[{PADDING}]+$", "")
 
 
 def _variables(table: Table, column: str) -> list[tf.Variable]:

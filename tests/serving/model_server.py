@@ -1,8 +1,10 @@
 """Hosts a base path of SavedModels: on TF Serving if it is on PATH, or else in TensorFlow sessions.
 
-The second keeps to TF Serving's rules for Predict, and pads its replies as batching may.
+The second keeps to TF Serving's rules for Predict, and batches as `batching.config` allows. It also
+pads its replies, as other batching parameters may.
 """
 
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +23,9 @@ from a2dcdr.model.dense_model import DenseModel
 from tests.servers import eventually, free_port
 
 CONFIG = Path(__file__).parents[2] / "serving_config"
+BATCHING = dict(
+    re.findall(r"(?m)^(\w+)\W+(?:value: )?(\w+)", (CONFIG / "batching.config").read_text())
+)
 
 
 @contextmanager
@@ -64,6 +69,28 @@ def _in_sessions(base):
         server.stop(0).wait()
 
 
+def _batched(model, signature, inputs, outputs):
+    """Takes the worst case: if a batch has room, it is shared with a request that is longer."""
+    count, size = len(next(iter(inputs.values()))), int(BATCHING["max_batch_size"])
+    assert count <= size
+    if BATCHING.get("enable_large_batch_splitting") == "true":
+        size = int(BATCHING.get("max_execution_batch_size", size))
+    found = []
+    for start in range(0, count, size):
+        part = {key: values[start : start + size] for key, values in inputs.items()}
+        if size > 1:
+            assert BATCHING.get("pad_variable_length_inputs") == "true", "The shapes differ."
+            part = {k: _padded(v) if k.startswith("history_") else v for k, v in part.items()}
+        found.append(model.run(signature, part, outputs))
+    return {key: np.concatenate([each[key] for each in found]) for key in outputs}
+
+
+def _padded(values):
+    """As in TF Serving's batching_util.cc, every row gets the whole tensor's first value."""
+    assert values.size, "Got empty tensor in batch of non-empty tensors."
+    return np.concatenate([values, np.full_like(values, values.flat[0])], -1)
+
+
 class _Sessions(service.PredictionServiceServicer):
     def __init__(self, base):
         self._base, self._models = base, {}
@@ -85,7 +112,7 @@ class _Sessions(service.PredictionServiceServicer):
             context.abort(code.INVALID_ARGUMENT, "The inputs do not match the signature's.")
         inputs = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
         try:
-            found = model.run(name, inputs, tuple(request.output_filter or signature.outputs))
+            found = _batched(model, name, inputs, tuple(request.output_filter or signature.outputs))
         except tf.errors.InvalidArgumentError as error:
             context.abort(code.INVALID_ARGUMENT, error.message)
         assert len({len(values) for values in [*inputs.values(), *found.values()]}) == 1

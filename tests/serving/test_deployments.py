@@ -114,6 +114,7 @@ def test_the_bundle_scores_the_same_with_nothing_of_ours(continued, reference, l
     assert a2dcdr.export_bundle(continued, tmp_path / "models") == tmp_path / "models" / "2"
     events = [row | {"timestamp": NOW - i // 12} for i, row in enumerate(read_rows(log)[:40])]
     events[20]["item_id"], events[21]["item_id"] = "", "a new item with a long id"
+    events[-1], events[-2]["item_id"] = events[12], f"\xa0 {events[-2]['item_id']}\t"
     inputs = {"domain": ["video"] * 2, "device": ["phone", ""], "timestamp": [NOW, NOW - 9]}
     inputs |= {"item_id": [ITEMS] * 2}
     names = ["item_id", "domain", "timestamp", "label", "device"]
@@ -122,9 +123,12 @@ def test_the_bundle_scores_the_same_with_nothing_of_ours(continued, reference, l
         f"history_{name}": [[row[name] for row in events]] * 2 for name in ("topic", "price")
     }
     features |= {name: [["5"] * len(ITEMS)] * 2 for name in ("topic", "price")}
+    spaced = {"domain": [" video", "video\xa0"], "device": ["\tphone ", " "]}
+    spaced |= {"item_id": [[f" {item}\xa0" for item in ITEMS], [f"{item}\n" for item in ITEMS]]}
     no_history = {name: [[], []] for name in inputs if name.startswith("history_")}
+    cases = [("", {}), ("with_features", features), ("", no_history), ("", spaced)]
     with model_server(tmp_path / "models") as address, a2dcdr.Client(address, 60) as client:
-        for signature, more in [("", {}), ("with_features", features), ("", no_history)]:
+        for signature, more in cases:
             expected = reference.predict(inputs | more | {"user_id": ["", ""]})["ctr"]
             found = client.predict(inputs | more, signature)["ctr"]
             np.testing.assert_allclose(found[:, : len(ITEMS)], expected, atol=1e-5)
