@@ -33,8 +33,11 @@ ifneq ($(and $(filter 1.21,$(STACK)),$(OLD_GLIBC)),)
 $(or $(MAKECMDGOALS),demo): chroot
 	@:
 
+# make runs a line that names $(MAKE) itself even under -n, which would build the chroot.
+MAKE_INSIDE := $(MAKE)
+
 chroot: | $(UV)
-	tests/in_debian_13.sh $(CHROOT) $(PYTHON) $(MAKE) $(MAKECMDGOALS) PYTHON=$(BIN)/python
+	tests/in_debian_13.sh $(CHROOT) $(PYTHON) $(MAKE_INSIDE) $(MAKECMDGOALS) PYTHON=$(BIN)/python
 
 else
 
