@@ -16,6 +16,7 @@ from a2dcdr.data_tools.timelines import flatten
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.model.batches import KeyedTimelines
 from a2dcdr.model.features import timeline_features
+from a2dcdr.model.version import Version
 from a2dcdr.settings import Options, Settings
 from a2dcdr.steps.judgement import judgement, scorers
 from a2dcdr.steps.plan import Plan
@@ -60,9 +61,9 @@ def _carry_out(plan: Plan, store: str | None) -> Outcome:
 
     model = Root(plan.root).unpublished(scratch)
     train(plan, (keyed(plan.description.events, timelines) for timelines in stored("train")), model)
-    models = scorers(model, plan)
+    models = scorers(new := Version(model), plan)
     scored = ([scorer.score(timelines) for scorer in models] for timelines in stored("eval"))
-    judged = judgement(stored("eval"), scored, model, plan)
+    judged = judgement(stored("eval"), scored, new, plan)
     return publish(plan, model, judged, stored("latest"), store)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from a2dcdr.data_tools.ragged import Array
 from a2dcdr.embedding_store.ledger import Ledger
-from a2dcdr.embedding_store.root import Root, VersionFiles
+from a2dcdr.embedding_store.root import Root
 from a2dcdr.evaluation.comparison import Rival
 from a2dcdr.evaluation.gate import Verdict, judge
 from a2dcdr.evaluation.report import report
@@ -20,9 +20,8 @@ from a2dcdr.steps.plan import Plan
 from a2dcdr.steps.reporting import write_run_report
 
 
-def scorers(candidate: VersionFiles, plan: Plan) -> list[VersionScorer]:
+def scorers(new: Version, plan: Plan) -> list[VersionScorer]:
     """Of the new model, and of the serving one if there is one."""
-    new = Version(candidate)
     serving = [Version(Root(plan.root).version(plan.serving))] if plan.serving else []
     return [VersionScorer(version, new.items) for version in (new, *serving)]
 
@@ -30,14 +29,14 @@ def scorers(candidate: VersionFiles, plan: Plan) -> list[VersionScorer]:
 def judgement(
     held_out: Iterable[pa.RecordBatch],
     scored: Iterable[Sequence[pa.Table]],
-    candidate: VersionFiles,
+    new: Version,
     plan: Plan,
 ) -> dict[str, Any]:
     """Gives the `gate`'s verdict, `metrics` and `report`.
 
     `scored` has, for each piece of the held-out timelines, the predictions of each of `scorers`.
     """
-    new, root = Version(candidate), Root(plan.root)
+    root = Root(plan.root)
     ours, *theirs = map(pa.concat_tables, zip(*scored, strict=True))
     fair, rival = np.ones(len(ours), bool), None
     if plan.serving:

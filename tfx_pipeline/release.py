@@ -23,6 +23,7 @@ from tfx.types.standard_artifacts import (
 )
 
 from a2dcdr.copies import fetched
+from a2dcdr.model.version import Version
 from a2dcdr.object_store import delivering
 from a2dcdr.steps.judgement import judgement, scorers
 from a2dcdr.steps.plan import Plan
@@ -57,8 +58,8 @@ def Evaluator(
             list(map(feather.read_table, sorted(piece.iterdir())))
             for piece in sorted(fetched(out).iterdir())
         ]
-        candidate = model_files(made, fetched(model.uri))
-        judged = judgement(read_split(examples, "eval"), scored, candidate, made)
+        new = Version(model_files(made, fetched(model.uri)))
+        judged = judgement(read_split(examples, "eval"), scored, new, made)
     analyse(pa.concat_tables(ours for ours, *_ in scored), evaluation.uri)
     with delivering(blessing.uri) as folder:
         (folder / JUDGEMENT_FILE).write_text(json.dumps(judged, indent=2))
@@ -73,7 +74,8 @@ class _Score(beam.DoFn):
         self._plan, self._model, self._out = plan, model, out
 
     def setup(self) -> None:
-        self._scorers = scorers(model_files(self._plan, fetched(self._model)), self._plan)
+        new = Version(model_files(self._plan, fetched(self._model)))
+        self._scorers = scorers(new, self._plan)
 
     def process(self, numbered: tuple[int, str]) -> None:
         number, file = numbered

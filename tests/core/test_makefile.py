@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-REPOSITORY = Path(__file__).parents[1]
+REPOSITORY = Path(__file__).parents[2]
 
 
 def test_a_dry_run_only_prints_the_chroots_command(tmp_path):
