@@ -44,8 +44,9 @@ else
 demo: install
 	$(BIN)/python examples/demo.py
 
+# Much of a test's time is spent tracing graphs, on one core.
 test: install servers
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # Several of these engines listen on every interface, so they get a network with only loopback.
 test-scale: install servers .venv-airflow/.installed

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,10 +20,10 @@ class ModelDescription(BaseModel, frozen=True):
     row_type: Literal["float16", "float32"] = "float16"
     spaced_lists: tuple[tuple[str, str], ...] = ()  # as `LogFormat` notes them
 
-    @field_serializer("settings")
-    def _without_inherit(self, settings: Settings) -> dict[str, Any]:
+    @field_serializer("settings", mode="wrap")
+    def _without_inherit(self, settings: Settings, serialize: Callable[[Settings], Any]) -> Any:
         """It says how a run's settings were arrived at, and is not one of the model's."""
-        return settings.model_dump(mode="json", exclude={"inherit"})
+        return {name: value for name, value in serialize(settings).items() if name != "inherit"}
 
     def separator(self, domain: str, feature: str) -> str | None:
         """The text between a list's values in that domain's logs, if it is not the usual ones."""
