@@ -91,7 +91,7 @@ def evaluate(
     )
     (print_json if as_json else _print_findings)(findings)
     if left_out := findings["training_events_left_out"]:
-        logger.info("The metrics leave out %s events that the model trained on.", f"{left_out:,}")
+        logger.info("The metrics leave out %s events from before training ended.", f"{left_out:,}")
     if seen := findings["events_in_training_period"]:
         logger.warning(
             "%s of these events are from the period that the model trained on, which flatters it.",

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from a2dcdr.errors import UserError
-from a2dcdr.sections import Located, Names, Section, Share
+from a2dcdr.sections import BLANK_IS_NONE, Located, Names, Section, Share
 
 TIME_UNITS = {"seconds": 1e3, "milliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 _TIME_FORMATS = ("auto", *TIME_UNITS, "spreadsheet", "day-first", "month-first")
@@ -46,12 +46,12 @@ class Layout(Section):
     feature_columns: dict[str, str] = Field(default_factory=dict)
     header: Values = ()
     encoding: str | None = None
-    label_threshold: float | None = None
+    label_threshold: Annotated[float | None, BLANK_IS_NONE] = None
     positive_labels: Values = ()
     time_format: str | None = None
     time_zone: str | None = None
-    list_separator: str | None = Field(None, min_length=1)
-    catalogue: Annotated[Located, AfterValidator(_absolute)] | None = None
+    list_separator: Annotated[str | None, BLANK_IS_NONE] = None
+    catalogue: Annotated[Annotated[Located, AfterValidator(_absolute)] | None, BLANK_IS_NONE] = None
     catalogue_header: Values = ()
 
     @field_validator("encoding")

@@ -19,6 +19,7 @@ def _split_commas(value: object) -> object:
     return value
 
 
+BLANK_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)  # A flag has no None.
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 Located = Annotated[str | Path, AfterValidator(located)]  # A string is a URI.
 Share = Annotated[float, Field(ge=0, lt=1)]

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from a2dcdr.log_settings import LogSettings
-from a2dcdr.sections import Section, Share
+from a2dcdr.sections import BLANK_IS_NONE, Section, Share
 from a2dcdr.times import to_moment
 
 
@@ -50,7 +50,7 @@ class TrainingSettings(Section):
 
 
 class GateSettings(Section):
-    min_auc: float | None = Field(None, ge=0, le=1)
+    min_auc: Annotated[Annotated[float, Field(ge=0, le=1)] | None, BLANK_IS_NONE] = None
     tolerance: NonNegativeFloat = 0.005
     min_events: PositiveInt = 200
 
@@ -58,7 +58,7 @@ class GateSettings(Section):
 class RetentionSettings(Section):
     min_count: PositiveInt = 2
     row_days: PositiveFloat = 180.0
-    max_rows: int | None = Field(None, ge=100)
+    max_rows: Annotated[Annotated[int, Field(ge=100)] | None, BLANK_IS_NONE] = None
     history_days: float = Field(365.0, gt=0, le=36_500)
     versions: int = Field(2, ge=2)
 
@@ -82,7 +82,8 @@ class Settings(LogSettings):
     def load(cls, config: str | Path | None = None, flags: Mapping[str, Any] = {}) -> "Settings":
         """A file states all the settings, so that deleting a line restores the default."""
         settings = super().load(config, flags)
-        whole = config and "inherit" not in settings.model_fields_set
+        named = settings.model_fields_set - {"eval_since", "seed"}
+        whole = config and named and "inherit" not in named
         return settings.model_copy(update={"inherit": False}) if whole else settings
 
 

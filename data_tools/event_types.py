@@ -11,29 +11,35 @@ _ALIKE = 0.75
 _SHOWN = 10
 
 
-def check_positive_labels(log_format: LogFormat, before: LogSettings | None = None) -> list[str]:
-    """Call it once the logs are read. Raises for a likely slip, and returns any other doubts.
-
-    Labels that the settings `before` had too are passed over, since a day may lack a rare type.
-    """
-    found, doubts = log_format.event_types, []
-    listed = set(_listed(log_format.settings))
-    others = sorted(found - listed)
-    for label in sorted(listed - found - set(_listed(before or LogSettings()))) if found else ():
-        absent = f'positive_labels has "{label}", but no event has that type'
-        for other in others:
-            if _is_slip(label, other):
-                raise UserError(
-                    f"{absent}, and {other!r} would count as a skip. Correct it, or leave it out."
-                )
-        skips = ", ".join(map(repr, others[:_SHOWN])) + ", ..." * (len(others) > _SHOWN)
-        doubts.append(f"{absent}. The skips are {skips}." if others else f"{absent}.")
-    return doubts
+def check_positive_labels(log_format: LogFormat, before: LogSettings | None = None) -> None:
+    """Call it once the logs are read. It raises if a label is likely to be misspelt."""
+    for domain, label, skips in _absent(log_format, before):
+        if meant := next((skip for skip in skips if _is_slip(label, skip)), None):
+            raise UserError(
+                f'positive_labels has "{label}", but no event of "{domain}" has that type, and '
+                f"{meant!r} would count as a skip. Correct it, or leave it out."
+            )
 
 
-def _listed(settings: LogSettings) -> Iterator[str]:
-    for layout in (settings, *settings.domains.values()):
-        yield from map(str.lower, layout.positive_labels)
+def unused_labels(log_format: LogFormat, before: LogSettings | None = None) -> Iterator[str]:
+    """Tells of the labels that no domain has, which may be other words for one of its types."""
+    for domain, label, skips in _absent(log_format, before):
+        if skips and not any(label in types for types in log_format.event_types.values()):
+            listed = ", ".join(map(repr, skips[:_SHOWN])) + ", ..." * (len(skips) > _SHOWN)
+            yield f'No event has the positive label "{label}". In "{domain}", skips are {listed}.'
+
+
+def _absent(
+    log_format: LogFormat, before: LogSettings | None
+) -> Iterator[tuple[str, str, list[str]]]:
+    """Labels that the settings `before` had too are passed over: a day may lack a rare type."""
+    for domain, found in sorted(log_format.event_types.items()):
+        listed, known = (
+            {label.lower() for label in settings.layout(domain).positive_labels}
+            for settings in (log_format.settings, before or LogSettings())
+        )
+        for label in sorted(listed - found - known):
+            yield domain, label, sorted(found - listed)
 
 
 def _is_slip(label: str, other: str) -> bool:

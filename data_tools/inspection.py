@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from a2dcdr.data_tools.cells import NO_NUMBER, NUMBER
-from a2dcdr.data_tools.event_types import check_positive_labels
+from a2dcdr.data_tools.event_types import check_positive_labels, unused_labels
 from a2dcdr.data_tools.fold import Fold
 from a2dcdr.data_tools.leaks import find_leaks
 from a2dcdr.data_tools.log_format import check_feature_names
@@ -32,7 +32,7 @@ def inspect_logs(
     log_format = replace(LogFormat.of(settings), fingerprints=True)
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     found = survey(_tallied(read_logs(logs, log_format, bad_rows), tallies))
-    report, problems, doubts = _counts(found, tallies), [], []
+    report, problems = _counts(found, tallies), []
 
     @contextmanager
     def noting() -> Iterator[None]:
@@ -44,7 +44,7 @@ def inspect_logs(
     with noting():
         check_feature_names(settings)
     with noting():
-        doubts = check_positive_labels(log_format)
+        check_positive_labels(log_format)
     with noting():
         found.domains()
     if found.first_event == found.last_event:
@@ -63,7 +63,7 @@ def inspect_logs(
         "bad_rows": bad_rows.count,
         "ignored_rows": bad_rows.ignored,
         "problems": problems + [str(leak) for leak in find_leaks(found, settings)],
-        "warnings": [*doubts, *_warnings(found, report, settings)],
+        "warnings": [*unused_labels(log_format), *_warnings(found, report, settings)],
     }
 
 

@@ -19,8 +19,8 @@ class LogFormat:
     It keeps the catalogue files that were read for it, so use one object for all of a run's logs.
     With `fingerprints`, events get an `event_hash` of their user, item, time and label.
 
-    The reader notes in it the `event_types` that it has met under `positive_labels`, and in
-    `spaced_lists` each domain and feature whose column it has split at spaces, as RecBole's are.
+    For each domain, the reader notes in it the `event_types` that it has met under
+    `positive_labels`, and as `spaced_lists` the features that it has split as RecBole's are.
     """
 
     settings: LogSettings = field(default_factory=LogSettings)
@@ -29,8 +29,8 @@ class LogFormat:
     domains: Sequence[str] = ()
     fingerprints: bool = False
     item_files: dict[str, "ItemFile"] = field(default_factory=dict, init=False, compare=False)
-    event_types: set[str] = field(default_factory=set, init=False, compare=False)
-    spaced_lists: set[tuple[str, str]] = field(default_factory=set, init=False, compare=False)
+    event_types: dict[str, set[str]] = field(default_factory=dict, init=False, compare=False)
+    spaced_lists: dict[str, set[str]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def of(cls, settings: LogSettings, schema: EventSchema | None = None) -> "LogFormat":

@@ -106,12 +106,12 @@ def _read(
             if source.domain and "domain" in map(plain, batch.piece.header):
                 warn_once(f"{source}: the file's own domain column is not read.")
         count += len(events)
-        log_format.event_types.update(batch.event_types())
         for domain in domains.names if source.domain is None else [events["domain"][0].as_py()]:
             spaced = batch.query.spaced_lists(domain)
             if file := item_file(log_format, domain, None):
                 events, spaced = file.fill(events, domain), [*spaced, *file.spaced_lists]
-            log_format.spaced_lists.update((domain, name) for name in spaced)
+            log_format.spaced_lists.setdefault(domain, set()).update(spaced)
+            log_format.event_types.setdefault(domain, set()).update(batch.event_types(domain))
         # Grouping in pyarrow 10 goes wrong on columns that are cut into chunks at different rows.
         yield events.select(kept).combine_chunks()
     allowance.settle()

@@ -14,6 +14,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from a2dcdr.copies import fetched
 from a2dcdr.data_tools.bad_rows import BadRow
@@ -57,11 +58,12 @@ class Batch:
     def malformed(self) -> list[BadRow]:
         return self.sifted.malformed if self.sifted else []
 
-    def event_types(self) -> list[str]:
+    def event_types(self, domain: str) -> list[str]:
         """The distinct values that `positive_labels` were looked for among, without any `.0`."""
         if "event_type" not in self.table.column_names:
             return []
-        found = self.table["event_type"].unique()[:_MOST_TYPES].to_pylist()
+        own = pc.equal(pc.utf8_lower(self.values["domain"]), domain.lower())
+        found = self.table["event_type"].filter(own).unique()[:_MOST_TYPES].to_pylist()
         return [re.sub(r"^(\d+)\.0$", r"\1", text).lower() for text in found if text]
 
     def faults(self, rows: Array) -> list[BadRow]:

@@ -18,7 +18,7 @@ class ModelDescription(BaseModel, frozen=True):
     longest_gap: int
     time_of_day: bool
     row_type: Literal["float16", "float32"] = "float16"
-    spaced_lists: tuple[tuple[str, str], ...] = ()  # as `LogFormat` notes them
+    spaced_lists: dict[str, list[str]] = {}  # as `LogFormat` noted them in each domain's last logs
 
     @field_serializer("settings", mode="wrap")
     def _without_inherit(self, settings: Settings, serialize: Callable[[Settings], Any]) -> Any:
@@ -27,7 +27,7 @@ class ModelDescription(BaseModel, frozen=True):
 
     def separator(self, domain: str, feature: str) -> str | None:
         """The text between a list's values in that domain's logs, if it is not the usual ones."""
-        spaced = (domain, feature) in self.spaced_lists
+        spaced = feature in self.spaced_lists.get(domain, ())
         return self.settings.separator(domain) or (" " if spaced else None)
 
     @classmethod

@@ -13,14 +13,14 @@ from a2dcdr.data_tools.survey import Survey
 from a2dcdr.embedding_store.root import Root
 from a2dcdr.errors import UserError
 from a2dcdr.model.description import ModelDescription
-from a2dcdr.settings import Settings
+from a2dcdr.settings import GateSettings, Settings
 
 logger = logging.getLogger(__name__)
 
 _ENOUGH_FOR_BOTH_LABELS = 2000
 _OF_ONE_RUN = {"inherit", "eval_since", "seed"}
-# Relaxing a check for one bad day, or borrowing a cluster, must not outlast that run.
-_NOT_LASTING: dict[str, Any] = dict.fromkeys([*_OF_ONE_RUN, "gate", "max_bad_share"], True) | {
+# Allowing for one bad file, or borrowing a cluster, must not change the daily command.
+_NOT_UNDER_FLAGS: dict[str, Any] = dict.fromkeys([*_OF_ONE_RUN, "max_bad_share"], True) | {
     "training": {"strategy"}
 }
 _LABEL_RULES = {"label_threshold", "positive_labels"}
@@ -33,14 +33,22 @@ def in_force(given: Settings, old: ModelDescription | None) -> Settings:
     if old is None:
         return Settings(**values)
     before = old.settings.model_dump(exclude=_OF_ONE_RUN)
-    if not values.keys() - _OF_ONE_RUN:
-        values = before | values
-    elif given.inherit:
-        values = _over(old.settings.model_dump(exclude=_NOT_LASTING), values)
+    if given.inherit:
+        named = values.keys() - _OF_ONE_RUN
+        kept = old.settings.model_dump(exclude=_NOT_UNDER_FLAGS if named else _OF_ONE_RUN)
+        values = _over(kept | {"gate": _no_laxer_than_usual(old.settings.gate)}, values)
     settings = Settings(**values)
     if changes := list(_changes(before, settings.model_dump(exclude=_OF_ONE_RUN))):
         logger.info("This run changes the model's settings: %s.", "; ".join(changes))
     return settings
+
+
+def _no_laxer_than_usual(gate: GateSettings) -> dict[str, Any]:
+    """Forcing one day through must not leave the gate open."""
+    return gate.model_dump() | {
+        "min_auc": gate.min_auc if (gate.min_auc or 0) > 0.5 else None,
+        "tolerance": min(gate.tolerance, GateSettings().tolerance),
+    }
 
 
 def _over(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

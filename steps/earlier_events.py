@@ -29,22 +29,22 @@ def save_histories(root: Root, span: SpanFiles, features: int, path: Path) -> in
     return events
 
 
-def stored_events(stored: pa.Table, like: pa.Table, features: list[str]) -> pa.Table:
-    """The events of stored histories, with the columns of `like`. Those not stored are blank."""
+def earlier_events(stored: pa.Table, own: pa.Table, features: list[str]) -> pa.Table:
+    """The events of stored histories that are not among `own`. Columns not stored are blank."""
     events, owner = histories.to_events(stored["history"].combine_chunks(), features)
     for name in ("user_id", "user_hash"):
         events = events.append_column(name, stored[name].take(owner))
-    for name in set(like.column_names) - set(events.column_names):
-        filler = 1.0 if name == "weight" and is_weighted(like) else ""
+    for name in set(own.column_names) - set(events.column_names):
+        filler = 1.0 if name == "weight" and is_weighted(own) else ""
         events = events.append_column(name, pa.repeat(filler, len(events)))
-    return events.select(like.column_names).cast(like.schema)
-
-
-def earlier_events(stored: pa.Table, own: pa.Table, features: list[str]) -> pa.Table:
-    """The events of stored histories that are not among `own`, with the same columns."""
-    events = stored_events(stored, own, features)
+    events = events.select(own.column_names).cast(own.schema)
     # Few events overlap in time, and only those can be in both.
     late = pc.greater_equal(events["timestamp"], pc.min(own["timestamp"])).to_numpy()
     early = pc.less_equal(own["timestamp"], pc.max(events["timestamp"]))
     late[late] = np.isin(fingerprints(events.filter(late)), fingerprints(own.filter(early)))
     return events.filter(~late)
+
+
+def marked(events: pa.Table, own: bool) -> pa.Table:
+    """`@own` tells the events that may be scored from those that are there as history."""
+    return events.append_column("@own", pa.array(np.full(len(events), own)))

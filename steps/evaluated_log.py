@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 
+from a2dcdr.data_tools.event_types import check_positive_labels
 from a2dcdr.data_tools.logs import BadRows, LogFormat, read_events, sources
 from a2dcdr.data_tools.ragged import begins_run
 from a2dcdr.data_tools.schema import RESERVED_NAMES, EventSchema, Feature
 from a2dcdr.data_tools.shards import NEVER, by_shard, regroup
+from a2dcdr.embedding_store.ledger import Ledger
 from a2dcdr.errors import UserError
 from a2dcdr.log_settings import LogSettings
 from a2dcdr.object_store import Location
@@ -21,13 +23,18 @@ Logs = str | Path | Sequence[str | Path]
 
 _EVENTS_PER_SHARD = 250_000
 _EVENTS_PER_PIECE = 65_536
+_STRAY_SHARE = 0.02
 
 
 def open_logs(
-    logs: Logs, settings: Settings, schema: EventSchema, bad_rows: str | Path | None
+    logs: Logs,
+    own: Settings,
+    changes: LogSettings | None,
+    schema: EventSchema,
+    bad_rows: str | Path | None,
 ) -> tuple[list[Location], Iterator[pa.Table]]:
     """The logs' files, and their events with a column for each of the schema's features."""
-    files, log_format = sources(logs), LogFormat.of(settings, schema)
+    files, log_format = sources(logs), LogFormat.of(with_log_settings(own, changes), schema)
     left = BadRows(Path(bad_rows) if bad_rows else None)
 
     def tables() -> Iterator[tuple[pa.Table, int]]:
@@ -35,6 +42,7 @@ def open_logs(
             for events in read_events(file, log_format, left):
                 yield _labelled(events, file, schema), len(events)
         left.report()
+        check_positive_labels(log_format, own)
 
     return [file.path for file in files], track(tables(), "Reading", None)
 
@@ -75,17 +83,26 @@ def with_features(schema: EventSchema, features: Iterable[Feature]) -> EventSche
 class Spool:
     """Events on disk. A compressed file's size says little of them, so they are counted here."""
 
-    def __init__(self, tables: Iterable[pa.Table], scratch: Path) -> None:
+    def __init__(self, tables: Iterable[pa.Table], trained: Ledger, scratch: Path) -> None:
         self.first_event, self.last_event = NEVER, -1
-        self._scratch, self._events = scratch, 0
+        self._scratch, self._events, self._early = scratch, 0, 0
         self._paths: list[Path] = []
+        early = trained.first_event + (trained.eval_since - trained.first_event) // 10
         for number, table in enumerate(tables):
             self._paths.append(scratch / f"read-{number}.arrow")
             feather.write_feather(table, self._paths[-1])
-            self._events += len(table)
             times = table["timestamp"].to_numpy()
+            self._events, self._early = (
+                self._events + len(times),
+                self._early + np.sum(times < early),
+            )
             self.first_event = min(self.first_event, int(times.min()))
             self.last_event = max(self.last_event, int(times.max()))
+
+    @property
+    def goes_back_to_the_start(self) -> bool:
+        """Whether it has the beginning of the training period, in more than some late rows."""
+        return self._early > _STRAY_SHARE * self._events
 
     def shards(self) -> Iterator[pa.Table]:
         """Each has all the events of its users. They can be gone through once."""

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -21,7 +22,6 @@ from a2dcdr.steps.evaluated_log import (
     open_logs,
     with_columns,
     with_features,
-    with_log_settings,
 )
 from a2dcdr.steps.predictions_file import PredictionsFile
 from a2dcdr.steps.prior_histories import PriorHistories
@@ -53,8 +53,8 @@ def evaluate(
     Returns the metrics: overall, by domain, and under `slices`. docs/evaluation.md has the keys.
 
     Args:
-        since: Earlier events serve as history only. Without it, the metrics leave out the period
-            that the model trained on.
+        since: Earlier events serve as history only. Without it, the metrics begin where the
+            model's training ended.
         predictions: A CSV file to write each event's score to.
         settings: How to read these logs, where that differs from the model's own.
         version: The version to evaluate, if not the serving one.
@@ -78,34 +78,34 @@ def evaluate(
     by = [name for name in ([by] if isinstance(by, str) else by) if name not in BUILT_IN]
     schema = with_features(model.version.schema, models[-1].version.schema.features)
     schema, called = with_columns(schema, [*by, arm] if arm else by)
-    reading = with_log_settings(model.settings, settings)
-    paths, tables = open_logs(logs, reading, schema, bad_rows)
+    paths, tables = open_logs(logs, model.settings, settings, schema, bad_rows)
     _check_outputs(paths, {"predictions": predictions, "report": report, "bad rows": bad_rows})
 
     slicer = Slicer(schema, model.settings.model.history_limit, [called[name] for name in by])
     arms = Arms(called[arm], schema) if arm else None
     with tempfile.TemporaryDirectory() as name:
-        log = Spool(tables, Path(name))
+        log = Spool(tables, model.ledger, Path(name))
         if log.last_event < start:
             raise UserError(f"The log holds no events{f' since {to_iso(start)}' if since else ''}.")
-        trained = model.ledger
-        has_unseen = log.first_event < trained.first_event or log.last_event >= trained.eval_since
-        if thresholds and since is None and not has_unseen:
+        measured_since = start
+        if since is None and log.last_event >= model.ledger.eval_since:
+            measured_since = model.ledger.eval_since
+        elif since is None and thresholds:
             raise UserError(
-                f"Every event is from the period that {model.name} trained on, so its metrics "
+                f"No event is later than those that {model.name} trained on, so its metrics "
                 "would flatter it. Give a later log, or --since to judge these all the same."
             )
         file = PredictionsFile(Path(predictions), Path(name)) if predictions else None
-        scores = Scores(models, slicer, file, unseen_only=since is None and has_unseen)
-        start = max(start, log.first_event)
-        needed_at = max(start, trained.eval_since) if since is None else start
-        earlier = PriorHistories(models, log.first_event, needed_at)
-        for pieces in chain.from_iterable(map(earlier.joined, log.shards())):
-            events = in_order(pieces, [feature.name for feature in schema.features])
-            wanted = events["timestamp"].to_numpy() >= start
-            scores.add(events, wanted)
-            if arms:
-                arms.add(events.filter(wanted))
+        scores = Scores(models, slicer, file, measured_since)
+        first_scored = max(log.first_event, start if file else measured_since)
+        stored = PriorHistories([] if log.goes_back_to_the_start else models, first_scored)
+        with closing(stored):
+            for pieces in chain.from_iterable(map(stored.joined, log.shards())):
+                events = in_order(pieces, [feature.name for feature in schema.features])
+                wanted = events["@own"].to_numpy() & (events["timestamp"].to_numpy() >= start)
+                scores.add(events.drop(["@own"]), wanted)
+                if arms:
+                    arms.add(events.filter(wanted))
         findings = {"version": model.number, **scores.findings()}
         if arms:
             findings["experiment"] = arms.experiment(control)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
@@ -14,7 +13,7 @@ from a2dcdr.embedding_store.root import SpanFiles
 from a2dcdr.model.description import ModelDescription
 from a2dcdr.model.spans import with_user_hash
 from a2dcdr.settings import Options
-from a2dcdr.steps.earlier_events import earlier_events
+from a2dcdr.steps.earlier_events import earlier_events, marked
 from a2dcdr.times import DAY
 
 HISTORIES_FILE = "histories.parquet"
@@ -77,8 +76,8 @@ class Plan(BaseModel, frozen=True):
         if not logged:
             return {}
         own = pa.concat_tables(logged).combine_chunks()
-        parts = [_marked(own, True)]
-        parts += (_marked(earlier_events(piece, own, self.features), False) for piece in stored)
+        parts = [marked(own, True)]
+        parts += (marked(earlier_events(piece, own, self.features), False) for piece in stored)
         events = in_order(parts, self.features)
         events, scorable = events.drop(["@own"]), events["@own"].to_numpy()
         domains = self.description.events.domain_names
@@ -93,7 +92,3 @@ class Plan(BaseModel, frozen=True):
         if shard.until == NEVER:
             splits["latest"] = latest(events, domains, limit, self.eval_since)
         return splits
-
-
-def _marked(events: pa.Table, own: bool) -> pa.Table:
-    return events.append_column("@own", pa.array(np.full(len(events), own)))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from a2dcdr.data_tools.catalogue import make_catalogue
-from a2dcdr.data_tools.event_types import check_positive_labels
+from a2dcdr.data_tools.event_types import check_positive_labels, unused_labels
 from a2dcdr.data_tools.leaks import check_leaks
 from a2dcdr.data_tools.log_format import check_feature_names
 from a2dcdr.data_tools.logs import BadRows, LogFormat, read_catalogues
@@ -74,7 +74,8 @@ def make_plan(
     bad_rows = BadRows(root.report(number, "-bad-rows.csv"))
     intake.write(log_format, bad_rows, schema, span, options.retry)
     _check_for_news(intake, root, settings, options)
-    for doubt in check_positive_labels(log_format, old.settings if old else None):
+    check_positive_labels(log_format, old.settings if old else None)
+    for doubt in unused_labels(log_format, old.settings if old else None):
         logger.warning("%s", doubt)
 
     found = survey(read_span(span))
@@ -158,8 +159,7 @@ def _describe(
         settings=settings,
         longest_gap=ledger.eval_since - ledger.first_event,
         time_of_day=found.covers_the_clock() or bool(parent and parent.time_of_day),
-        spaced_lists=tuple(
-            sorted(log_format.spaced_lists.union(parent.spaced_lists if parent else ()))
-        ),
+        spaced_lists=(parent.spaced_lists if parent else {})
+        | {domain: sorted(names) for domain, names in sorted(log_format.spaced_lists.items())},
         row_type=parent.row_type if parent else "float16",
     )

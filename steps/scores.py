@@ -26,7 +26,7 @@ _SCORING_THREADS = 2  # One prepares a batch in Python while TensorFlow runs the
 class Scores:
     """Keeps only numbers for each event: no ids.
 
-    With `unseen_only`, the events that the first model trained on are scored for the file alone.
+    Events from before `measured_since` are scored for the file alone.
     """
 
     def __init__(
@@ -34,11 +34,11 @@ class Scores:
         models: Sequence[Contestant],
         slicer: Slicer,
         file: PredictionsFile | None,
-        unseen_only: bool,
+        measured_since: int,
     ) -> None:
         self.sample = TimelineSample()
         self._models, self._slicer, self._file = models, slicer, file
-        self._unseen_only, self._left_out = unseen_only, 0
+        self._measured_since, self._left_out = measured_since, 0
         self._numbering = Numbering(models[0].version.schema)
         self._predictions: list[list[pa.Table]] = [[] for _ in models]
         self._trained_on: list[Array] = []  # each shard's [models, events]
@@ -46,7 +46,7 @@ class Scores:
     def add(self, events: pa.Table, wanted: Array) -> None:
         """Takes all of some users' events, in order."""
         model = self._models[0]
-        left_out = wanted & model.ledger.covers(events) & self._unseen_only
+        left_out = wanted & (events["timestamp"].to_numpy() < self._measured_since)
         self._left_out += int(left_out.sum())
         with ThreadPoolExecutor(_SCORING_THREADS) as threads:
             if self._file and left_out.any():

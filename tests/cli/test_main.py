@@ -38,7 +38,7 @@ def test_evaluate_and_status_print_tables(root, log):
         "video",
     ]
     assert "weighted by impressions" in result.stdout
-    assert "events that the model trained on" in result.stderr
+    assert "events from before training ended" in result.stderr
     assert command("status", "--root", root).stdout.splitlines()[1].split()[:2] == ["1", "yes"]
     assert json.loads(command("status", "--root", root, "--json").stdout)["serving"] == 1
 

@@ -9,7 +9,7 @@ LOG_SETTINGS = (DOCS / "data.md").read_text(encoding="utf-8").split("## Settings
 
 
 def test_the_settings_page_gives_every_setting_and_its_numeric_default():
-    lines = (PAGE + LOG_SETTINGS.split("\n## ")[0]).splitlines()
+    lines = (PAGE.split("## Reference")[1] + LOG_SETTINGS.split("\n## ")[0]).splitlines()
     rows = [line.split("|")[1:3] for line in lines if line.startswith("| `")]
     listed = {name: text.strip() for names, text in rows for name in re.findall("`(.+?)`", names)}
     defaults = {}

@@ -6,8 +6,9 @@ from a2dcdr.settings import Settings
 from a2dcdr.steps.continuity import in_force
 
 KEPT = {"item_features": "topic", "retention.row_days": 999, "domains.a.time_zone": "Asia/Tokyo"}
-OF_THE_MODEL = KEPT | {"label_threshold": 4, "gate.tolerance": 1, "seed": 5}
-OF_THE_MODEL["training.strategy"] = "mirrored"
+KEPT["gate.min_auc"] = 0.6
+WITHOUT_FLAGS = KEPT | {"label_threshold": 4, "training.strategy": "mirrored"}
+OF_THE_MODEL = WITHOUT_FLAGS | {"gate.tolerance": 1, "seed": 5}
 
 
 def after_a_model(given):
@@ -21,7 +22,7 @@ def after_a_model(given):
     return in_force(Settings.model_validate_json(given.model_dump_json(exclude_unset=True)), old)
 
 
-def test_flags_change_the_models_settings_and_restore_the_gate(caplog):
+def test_flags_change_the_models_settings_and_keep_the_rest(caplog):
     flags = {"retention.versions": 3, "domains.a.encoding": "gbk", "positive_labels": "buy"}
     caplog.set_level("INFO", "a2dcdr")
     assert after_a_model(Settings.load(None, flags)) == Settings.load(None, KEPT | flags)
@@ -29,8 +30,13 @@ def test_flags_change_the_models_settings_and_restore_the_gate(caplog):
     assert "row_days" not in caplog.text
 
 
-def test_without_settings_all_but_the_seed_stay():
-    assert after_a_model(Settings()) == Settings.load(None, OF_THE_MODEL | {"seed": 0})
+def test_without_settings_all_but_the_seed_and_a_lax_gate_stay():
+    assert after_a_model(Settings()) == Settings.load(None, WITHOUT_FLAGS)
+
+
+def test_flags_can_clear_one_setting_or_all():
+    assert after_a_model(Settings.load(None, {"gate.min_auc": ""})).gate.min_auc is None
+    assert after_a_model(Settings(inherit=False)) == Settings()
 
 
 @pytest.mark.parametrize("inherit", ["", "inherit = true"])

@@ -38,7 +38,7 @@ def test_by_default_it_repeats_the_gates_auc_and_predicts_every_event(fitted, lo
 
 def test_no_threshold_is_met_on_training_events_unless_they_are_asked_for(root, log, tmp_path):
     early, bound = write_rows(tmp_path / "log.csv", read_rows(log)[:99]), {"events": 1}
-    with pytest.raises(UserError, match="period that version 1 trained on"):
+    with pytest.raises(UserError, match="those that version 1 trained on"):
         evaluate(early, root, minimum=bound)
     result = evaluate(early, root, "2025-01-01", minimum=bound)
     assert (result["thresholds"]["met"], result["events_in_training_period"]) == (True, 99)
@@ -46,15 +46,22 @@ def test_no_threshold_is_met_on_training_events_unless_they_are_asked_for(root, 
 
 @pytest.mark.parametrize(("version", "day"), [(1, 1), (2, 1), (1, 2)])
 def test_one_days_log_scores_as_it_does_after_all_the_days_before(
-    continued, log, days, version, day, monkeypatch
+    continued, log, days, version, day, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(prior_histories, "_BYTES_AT_ONCE", 200_000)
-    logs = [log, *days][: day + 1]
+    late = read_rows(log)[99] | {"item_id": "late"}
+    logs = [*[log, *days][: day + 1], write_rows(tmp_path / "late.csv", [late])]
     since = "2025-01-21" if day == 2 else Root(continued).manifest().entry(2).eval_since
     since = "2025-01-11" if (version, day) == (1, 1) else since
-    alone, whole = (evaluate(each, continued, since, version=version) for each in (logs[-1], logs))
+    alone, whole = (evaluate(each, continued, since, version=version) for each in (logs[-2:], logs))
     assert alone["log_loss"] == pytest.approx(whole["log_loss"], abs=1e-6)
     assert alone["slices"]["cold_start"].keys() == whole["slices"]["cold_start"].keys()
+
+
+def test_logs_that_go_back_to_the_start_are_the_whole_history(root, log, tmp_path):
+    videos = [row for row in read_rows(log) if row["domain"] == "video"]
+    result = evaluate(write_rows(tmp_path / "log.csv", videos), root)
+    assert result["slices"]["cold_start"].keys() <= {"no history", "own domain only"}
 
 
 def test_ids_that_look_like_formulas_stay_text(root, log, tmp_path):
