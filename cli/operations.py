@@ -45,6 +45,9 @@ def status(root: RootOption, as_json: Json = False) -> None:
         ]
     )
     print(f"The store is {manifest.store or 'the files in the root'}.")
+    for former in manifest.former_stores:
+        waiting = " Recorded events wait there for a2dcdr sync." if former.has_events else ""
+        print(f"The root left keys that begin with {former.namespace} in {former.url}.{waiting}")
     if manifest.unlearned:
         print("\nNot learned. The next run takes those that are waiting, and --retry the others:")
         print_table([span.model_dump(exclude={"refusals"}) for span in manifest.unlearned])
@@ -65,19 +68,26 @@ def promote(
 
 
 def sync(root: RootOption, store: StoreOption = None) -> None:
-    """Load a root into a store, or repair the store that it has."""
+    """Move a root and its recorded events to a store, or repair the store that it has."""
+    from a2dcdr.embedding_store.root import Root
+
     a2dcdr.sync(root, store)
-    print(f"The store holds all of {root}.")
+    behind = ", ".join(each.url for each in Root(root).manifest().former_stores if each.has_events)
+    exception = f", but for the recorded events in {behind}" if behind else ""
+    print(f"The store holds all of {root}{exception}.")
 
 
 def forget(
     users: Annotated[list[str], typer.Argument(metavar="USER...", help="The users' ids.")],
     root: RootOption,
     store: StoreOption = None,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Also from a former store that another root may use.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Erase users' events from the root and its store."""
-    erased = a2dcdr.forget(root, users, store)
+    """Erase users' events from the root, its store and its former stores."""
+    erased = a2dcdr.forget(root, users, store, shared)
     if as_json:
         print_json(erased)
         return

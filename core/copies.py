@@ -17,9 +17,21 @@ _UNUSED_SECONDS = 24 * 3600
 
 def cache_folder(kind: str, key: str) -> Path:
     """A place that only this user can read, since copies hold users' events."""
-    _cache().mkdir(mode=0o700, parents=True, exist_ok=True)
-    (_cache() / kind).mkdir(mode=0o700, exist_ok=True)
-    return _cache() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+    return private(_cache() / kind) / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def state_folder(kind: str) -> Path:
+    """Where this machine keeps what is not a copy, and so must outlast its cache."""
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    # Unlike Path's, this does not raise for a user who has no home.
+    return Path(os.path.expanduser(home), "a2dcdr", kind).absolute()  # noqa: PTH111
+
+
+def private(folder: Path) -> Path:
+    """Makes the folder and its parent, for this user alone."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
 
 
 def _cache() -> Path:

@@ -1,6 +1,7 @@
 """A SQLite file that many threads and processes share."""
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -68,12 +69,25 @@ class Database:
         if found > FORMAT:
             raise StoreError(f"{self.path} has format {found}, which needs a newer a2dcdr.")
         if mode == "rwc":
-            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON")
+            self._use_log(connection)
+            connection.execute("PRAGMA secure_delete = ON")
             if not found:
                 connection.executescript(
                     f"BEGIN IMMEDIATE; {self._tables}; PRAGMA user_version = {FORMAT}; COMMIT"
                 )
         return connection
+
+    def _use_log(self, connection: sqlite3.Connection) -> None:
+        """Of two connections that change the mode at once, SQLite fails one without waiting."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                connection.executescript("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.005)
 
 
 def copy_database(source: Path, target: Path) -> None:

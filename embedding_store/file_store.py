@@ -1,29 +1,35 @@
 """The store that needs no server: the root's own memory-mapped tables, and SQLite."""
 
-import time
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 
-from a2dcdr.embedding_store.database import Database
+from a2dcdr.embedding_store.forgotten import Forgotten
 from a2dcdr.embedding_store.manifest import Manifest
+from a2dcdr.embedding_store.recorded_file import RecordedFile
 from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.embedding_store.segment import Array
 from a2dcdr.embedding_store.store import Store
 from a2dcdr.embedding_store.table import Table
 from a2dcdr.object_store import is_uri
 
-_TABLES = """
-CREATE TABLE IF NOT EXISTS histories (user_id BLOB PRIMARY KEY, expires REAL, events BLOB);
-CREATE INDEX IF NOT EXISTS by_age ON histories (expires)"""
-_READ = "SELECT events FROM histories WHERE user_id = ? AND expires > ?"
+logger = logging.getLogger(__name__)
 
 
 class FileStore(Store):
+    recorded: RecordedFile
+
     def __init__(self, root: Root) -> None:
         self._logged = root.histories
-        # A file of their own, so that recording never waits for a publish.
-        self._recorded = Database(root.path / "recorded.sqlite", _TABLES, patience=5)
-        if is_uri(root.location) and not self._recorded.path.exists():  # Each machine has its own.
-            self.hold([])
+        super().__init__(RecordedFile(path := root.recorded_file))
+        if is_uri(root.location):
+            if path.parent == root.path:
+                logger.warning(
+                    "Recorded events are kept in the cache, at %s. Set XDG_STATE_HOME to a folder "
+                    "that can be written.",
+                    path,
+                )
+            if not path.exists():  # Each machine has its own.
+                self.recorded.create()
 
     def rows(self, table: Table, keys: Array, positions: Array) -> Array:
         return table.take("values", positions)
@@ -32,33 +38,23 @@ class FileStore(Store):
         table.warm("values")
 
     def history(self, user_id: bytes) -> tuple[bytes, bytes]:
-        found = self._recorded.query(_READ, [user_id, time.time()])
-        return self._logged.read(user_id), found[0][0] if found else b""
-
-    def record(self, user_id: bytes, change: Callable[[bytes], bytes], seconds: int) -> None:
-        with self._recorded.transaction() as database:
-            now = time.time()
-            [events] = database.execute(_READ, [user_id, now]).fetchone() or [b""]
-            database.execute(
-                "INSERT OR REPLACE INTO histories VALUES (?, ?, ?)",
-                [user_id, now + seconds, change(events)],
-            )
+        return self._logged.read(user_id), self.recorded.read(user_id)
 
     def check(self, stamp: int) -> None:
         self.history(b"")
 
     def hold(self, versions: Sequence[VersionFiles], repair: bool = False) -> None:
-        with self._recorded.transaction():  # It must exist before a reader on a read-only disk.
-            pass
+        self.recorded.create()  # It must exist before a reader on a read-only disk.
 
     def follow(self, manifest: Manifest, repair: bool = False) -> None:
-        with self._recorded.transaction() as database:
-            database.execute("DELETE FROM histories WHERE expires <= ?", [time.time()])
+        self.recorded.expire()
 
     def forget(self, users: Sequence[bytes]) -> None:
-        with self._recorded.transaction() as database:
-            database.executemany("DELETE FROM histories WHERE user_id = ?", zip(users))
+        self.recorded.forget(users)
+
+    def erase(self, forgotten: Forgotten) -> None:
+        self.recorded.erase(forgotten)
 
     def close(self) -> None:
-        self._recorded.close()
+        self.recorded.close()
         self._logged.close()

@@ -2,17 +2,25 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
 from a2dcdr.embedding_store.durable import rename_durably
-from a2dcdr.embedding_store.mirror import FORGOTTEN
-from a2dcdr.embedding_store.root import Root
+from a2dcdr.embedding_store.histories import time_text
 from a2dcdr.embedding_store.segment import Array
 from a2dcdr.times import present
+
+FORGOTTEN = "forgotten.json"
+
+
+class _Place(Protocol):
+    """A root, or its mirror."""
+
+    path: Path
 
 
 class Forgotten(BaseModel):
@@ -20,11 +28,11 @@ class Forgotten(BaseModel):
     users: dict[str, int] = {}  # when each was forgotten, by a digest of the id
 
     @classmethod
-    def of(cls, root: Root) -> "Forgotten":
+    def of(cls, root: _Place) -> "Forgotten":
         path = root.path / FORGOTTEN
         return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
 
-    def add(self, users: Iterable[str], root: Root) -> None:
+    def add(self, users: Iterable[str], root: _Place) -> None:
         self.users |= dict.fromkeys(map(_digest, users), present())
         draft = root.path / f"{FORGOTTEN}.draft"
         draft.write_text(self.model_dump_json())
@@ -39,6 +47,13 @@ class Forgotten(BaseModel):
         )
         return events["timestamp"].to_numpy() <= until[users.indices.to_numpy()]
 
+    def reaches(self, user_id: bytes, history: bytes) -> bool:
+        """Whether a stored history began before its user was forgotten. All of it must go then."""
+        if not self.users or (until := self.users.get(_digest(user_id))) is None:
+            return False
+        return history < time_text(until + 1)  # It begins with its first event's time.
 
-def _digest(user_id: str) -> str:
-    return hashlib.blake2b(user_id.encode(), digest_size=16).hexdigest()
+
+def _digest(user_id: str | bytes) -> str:
+    text = user_id.encode() if isinstance(user_id, str) else user_id
+    return hashlib.blake2b(text, digest_size=16).hexdigest()

@@ -36,6 +36,17 @@ class Span(BaseModel):
     refusals: int = 0
 
 
+class FormerStore(BaseModel):
+    """A Valkey store that the root has left, or did not finish moving to."""
+
+    url: str
+    nodes: list[str]
+    namespace: str
+    owner: str | None
+    stamps: list[int]  # of the versions that it held then
+    has_events: bool = False  # recorded ones that have yet to follow the root
+
+
 class Manifest(BaseModel):
     format: Literal[1, 2] = 2
     serving: int | None = None
@@ -44,6 +55,8 @@ class Manifest(BaseModel):
     store: str | None = None  # a URL without its password, or None for the root's own files
     nodes: list[str] = []  # other ways into a cluster
     namespace: str | None = None  # begins the name of each of the root's keys in a store
+    owner: str | None = None  # the identity of the root that made those keys, if it is known
+    former_stores: list[FormerStore] = []
     last_span: int = 0
     unlearned: list[Span] = []
     versions: list[Entry] = []

@@ -9,22 +9,25 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from a2dcdr.copies import cache_folder, discard_unused_copies, exclusively
+from a2dcdr.copies import cache_folder, discard_unused_copies, exclusively, private, state_folder
 from a2dcdr.embedding_store.bucket import Bucket, Index
 from a2dcdr.embedding_store.database import copy_database
 from a2dcdr.embedding_store.digest import sha256_of
 from a2dcdr.embedding_store.durable import rename_durably
+from a2dcdr.embedding_store.forgotten import FORGOTTEN, Forgotten
+from a2dcdr.embedding_store.recorded_file import RECORDED, RecordedFile
 from a2dcdr.errors import StoreError, UserError
 
-MANIFEST, FORGOTTEN, HISTORIES = "manifest.json", "forgotten.json", "logged.sqlite"
+MANIFEST, HISTORIES = "manifest.json", "logged.sqlite"
 TRAINING_STATE = "training.npz"
 
-_UNSHARED = ("pipeline/", "recorded.sqlite", f"{HISTORIES}-")
+_UNSHARED = ("pipeline/", RECORDED, f"{HISTORIES}-")
 _WRITTEN_FREELY = ("reports/", "tensorboard/")  # also without the lock, and in place
 _SQLITE_HEADER = 100  # Its counters change even when no row does.
 
@@ -39,6 +42,15 @@ class Mirror:
     def __init__(self, uri: str) -> None:
         self.path, self._bucket = cache_folder("roots", uri), Bucket(uri)
         self._state_file, self._scratch = self.path / ".state.json", self.path / ".transfer"
+        self._lasting = state_folder("recorded")
+
+    @cached_property
+    def recorded_file(self) -> Path:
+        """This machine has the only copy, so it lies in the cache only if it has nowhere else."""
+        with suppress(OSError):
+            if os.access(private(self._lasting), os.W_OK):
+                return self._lasting / f"{self.path.name}.sqlite"
+        return self.path / RECORDED
 
     def fetch(self, *paths: Path, unless_within: float = 0) -> None:
         """Catches up with the store, and downloads these files and folders too.
@@ -131,13 +143,28 @@ class Mirror:
             current.add(name)
         for name in here.keys() - current:
             if forgot or name in before or not name.startswith(_WRITTEN_FREELY):
-                for suffix in ("", "-wal", "-shm"):
-                    (self.path / f"{name}{suffix}").unlink(missing_ok=True)
+                _delete(self.path / name)
         for kind in ("dense", "versions", "tables", "spans"):
             for folder, _, _ in os.walk(self.path / kind, topdown=False):
                 with suppress(OSError):  # It is not empty.
                     Path(folder).rmdir()
+        self._keep_recorded(forgot)
         state.index, state.hashes = index, {name: state.hashes[name] for name in current}
+
+    def _keep_recorded(self, forgot: bool) -> None:
+        """Moves recorded events out of the cache, and erases those of forgotten users."""
+        cached = self.path / RECORDED
+        moving = cached.exists() and cached != self.recorded_file
+        if not (moving or forgot):
+            return
+        with closing(RecordedFile(self.recorded_file)) as recorded:
+            if moving:
+                with closing(RecordedFile(cached)) as old:
+                    for page in old.pages():
+                        recorded.merge(page, lambda here, _: here)
+            recorded.erase(Forgotten.of(self))
+        if moving:
+            _delete(cached)
 
     def _download(self, state: _State, name: str, index: Index) -> None:
         file, draft, path = index.files[name], self._scratch / "download", self.path / name
@@ -200,6 +227,11 @@ class Mirror:
             draft = self._state_file.with_suffix(".draft")
             draft.write_text(state.model_dump_json(), encoding="utf-8")
             draft.replace(self._state_file)
+
+
+def _delete(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 def _signature(path: Path, backdate: bool = False) -> list[int]:

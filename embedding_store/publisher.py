@@ -4,17 +4,23 @@ Each is decided by one atomic write of the manifest. Nothing written before it i
 `settle` does what comes after it. So a writer may be killed anywhere, and the next one finishes.
 """
 
+import logging
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from a2dcdr.embedding_store import former
 from a2dcdr.embedding_store.address import chosen, open_store
-from a2dcdr.embedding_store.file_store import FileStore
+from a2dcdr.embedding_store.forgotten import Forgotten
 from a2dcdr.embedding_store.histories import Stored
-from a2dcdr.embedding_store.manifest import FORMAT, Entry, Manifest, Span
+from a2dcdr.embedding_store.manifest import FORMAT, Entry, FormerStore, Manifest, Span
+from a2dcdr.embedding_store.moving import carry
+from a2dcdr.embedding_store.recorded_file import RecordedFile
 from a2dcdr.embedding_store.root import TABLES, Root, VersionFiles
 from a2dcdr.embedding_store.segment import NO_KEYS
 from a2dcdr.errors import Overtaken, StoreError
+
+logger = logging.getLogger(__name__)
 
 
 def new_stamp() -> int:
@@ -30,9 +36,10 @@ class Publisher:
         self._address = chosen(self.manifest, url)
         if self._address and not self.manifest.namespace:
             # Recorded before any key is written, so that none is ever left without an owner.
-            self.manifest.namespace = secrets.token_urlsafe(6)
+            self.manifest.namespace, self.manifest.owner = secrets.token_urlsafe(6), root.identity
             root.commit(self.manifest)
         self._store = open_store(root, self.manifest, url)
+        self._files = RecordedFile(root.recorded_file)  # The root may have served from them before.
 
     def publish(
         self,
@@ -53,6 +60,8 @@ class Publisher:
 
         entry.version, entry.parent, entry.tables = files.number, manifest.serving, sizes(files)
         manifest.versions.append(entry)
+        # Of the roots that share keys, only the one that publishes can go on using them.
+        manifest.owner = self._address and (manifest.owner or root.identity)
         if switch:
             manifest.switch(entry.version)
         else:
@@ -82,17 +91,27 @@ class Publisher:
 
     def prepare(self, repair: bool = False) -> None:
         """Finishes what a killed writer left, and loads a store that is new to the root."""
+        moving = self.manifest.store != self._address
+        fresh = moving and self._store.is_empty()
         self._store.hold([self.root.place(n) for n in self.manifest.available], repair)
-        if self.manifest.versions:
+        if not self.manifest.versions:
+            return
+        if repair or moving:  # The store may have been down, or not in use, during a `forget`.
+            self._store.erase(Forgotten.of(self.root))
+        if moving:
+            self._move(repair, fresh)
+        else:
             self.settle(repair)
-            if self.manifest.store != self._address:
-                self.commit()
+        if repair or moving:
+            self._catch_up()
 
     def settle(self, repair: bool = False) -> None:
         """Brings the histories, the store and the folders into line with the manifest."""
         root, manifest = self.root, self.manifest
         root.histories.show(manifest.lineage(manifest.serving))
         self._store.follow(manifest, repair)
+        if self._address:
+            self._files.expire()
         lineages = [manifest.lineage(number) for number in manifest.available] or [set()]
         root.histories.collect(set.union(*lineages), set.intersection(*lineages))
         for kind in ("dense", "versions"):
@@ -112,23 +131,69 @@ class Publisher:
                 root.place(number).segments.rmdir()
         _collect_spans(root, manifest)
 
-    def forget(self, users: Sequence[bytes]) -> int:
+    def forget(self, users: Sequence[bytes], shared: bool = False) -> tuple[int, list[str]]:
+        """Gives how many had a logged history, and the former stores that are out of reach."""
         known = self.root.histories.forget(users)
+        self._files.forget(users)
+        self.root.share()  # If a store's turn never comes, the root can still tell `sync` to do it.
         self._store.forget(users)
-        if self._address:  # The root may have served from its files before.
-            with closing(FileStore(self.root)) as files:
-                files.forget(users)
-        return known
+        missed = (former.forget(self.root, f, users, shared) for f in self.manifest.former_stores)
+        return known, list(filter(None, missed))
 
     def close(self) -> None:
         self._store.close()
+        self._files.close()
         self.root.histories.close()
+
+    def _move(self, repair: bool, fresh: bool) -> None:
+        """Recorded events go ahead, so that servers find them when they follow the manifest."""
+        root, manifest = self.root, self.manifest
+        left = self._as_former(manifest.store, manifest.nodes) if manifest.store else None
+        if self._address:
+            joined = self._as_former(self._address, self._store.nodes())
+            for earlier in manifest.former_stores[:]:
+                if (earlier.url, earlier.namespace) == (joined.url, joined.namespace):
+                    manifest.former_stores.remove(earlier)
+                    joined.owner = earlier.owner
+            if fresh:
+                joined.owner = root.identity
+            # If the move stops half way, `forget` must know of the histories that have arrived.
+            manifest.former_stores.append(joined)
+            root.commit(manifest)
+            if left and former.is_same(root, left, self._store):
+                left = None
+        self.settle(repair)
+        if left:
+            former.fetch_events(root, left, self._store)
+        elif not manifest.store:
+            carry(root, self._files.pages(), self._store)
+        manifest.owner = manifest.former_stores.pop().owner if self._address else None
+        if left:
+            left.has_events = True  # Servers record there until they have followed.
+            manifest.former_stores.append(left)
+        self.commit()
+
+    def _as_former(self, url: str, nodes: list[str]) -> FormerStore:
+        manifest = self.manifest
+        assert manifest.namespace
+        stamps = [self.root.place(number).stamp for number in manifest.available]
+        return FormerStore(
+            url=url, nodes=nodes, namespace=manifest.namespace, owner=manifest.owner, stamps=stamps
+        )
+
+    def _catch_up(self) -> None:
+        root, manifest = self.root, self.manifest
+        if self._address and (error := carry(root, self._files.pages(), self._store)):
+            logger.warning("Recorded events stayed behind. %s", error)
+        if stores := manifest.former_stores:
+            manifest.former_stores = [f for f in stores if former.catch_up(root, f, self._store)]
+            root.commit(manifest)
 
     def _hold(self, files: VersionFiles) -> None:
         """Whatever happens next, the store is left with no rows that the root does not know of."""
         self.root.share()
-        self._store.hold([files])
         try:
+            self._store.hold([files])
             self.root.share()
         except Overtaken:  # The other writer may have cleared up before these rows came.
             self._store.withdraw(files)

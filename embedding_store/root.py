@@ -1,6 +1,7 @@
 """A root: the folder that holds one model's published versions. docs/formats.md lays it out."""
 
 import fcntl
+import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,6 +15,7 @@ from a2dcdr.embedding_store.durable import rename_durably
 from a2dcdr.embedding_store.logged import LoggedHistories
 from a2dcdr.embedding_store.manifest import Manifest
 from a2dcdr.embedding_store.mirror import HISTORIES, MANIFEST, TRAINING_STATE, Mirror
+from a2dcdr.embedding_store.recorded_file import RECORDED
 from a2dcdr.embedding_store.segment import Link
 from a2dcdr.embedding_store.table import Fetch, Table, in_place
 from a2dcdr.errors import StoreError, UserError
@@ -21,6 +23,7 @@ from a2dcdr.object_store import file_system, located, names, status
 
 TABLES = ("rows", "counts", "items")
 POLL_SECONDS = 5
+_LOCK = ".a2dcdr-lock"
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,19 @@ class Root:
         self._fetch(self.path / HISTORIES)
         return LoggedHistories(self.path / HISTORIES)
 
+    @property
+    def recorded_file(self) -> Path:
+        return self._mirror.recorded_file if self._mirror else self.path / RECORDED
+
+    @property
+    def identity(self) -> str:
+        """Tells a root from its copies, under its lock. No copying tool can set a file's ctime."""
+        place = self.location
+        if not self._mirror:
+            found = (self.path / _LOCK).stat()
+            place += f" {found.st_ino} {found.st_ctime_ns}"
+        return hashlib.sha256(place.encode(errors="surrogateescape")).hexdigest()[:16]
+
     def poll(self) -> None:
         """Keeps a mirror's `manifest_file` and histories fresh. Stores charge for each request."""
         if self._mirror:
@@ -169,7 +185,7 @@ class Root:
         if self.path.is_file():
             raise UserError(f"The root must be a folder, but {self.path} is a file.")
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".a2dcdr-lock").open("w") as file:
+        with (self.path / _LOCK).open("a") as file:  # Truncating it would change `identity`.
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             except BlockingIOError:
@@ -181,6 +197,11 @@ class Root:
         """Lets the next writer see the files so far, on whichever machine it runs."""
         if self._mirror:
             self._mirror.push()
+        self.confirm()
+
+    def confirm(self) -> None:
+        """Raises `Overtaken` if a writer on another machine has begun."""
+        if self._mirror:
             self._mirror.confirm()
 
     def commit(self, manifest: Manifest) -> None:

@@ -26,6 +26,10 @@ _REPLICA_SECONDS = 30.0
 _REST_SECONDS = 0.25  # after a failure, in which calls fail at once
 
 
+class WrongPassword(StoreError):
+    pass
+
+
 class Server:
     """Connects on first use and after each failure, so it follows restarts and failovers.
 
@@ -50,6 +54,16 @@ class Server:
     def clustered(self) -> bool:
         with self._reporting() as client:
             return isinstance(client, valkey.ValkeyCluster)
+
+    def connect(self) -> None:
+        with self._reporting():
+            pass
+
+    def identity(self) -> tuple[int, set[str]]:
+        """The database's number, and the primaries' processes."""
+        with self._reporting() as client:
+            processes = {primary.info("server")["run_id"] for primary in _primaries(client)}
+        return int(urlsplit(self.url).path.strip("/") or 0), processes
 
     def send(self, *commands: Command) -> list[Any]:
         """Sends the commands together. The keys of each must share a slot."""
@@ -119,7 +133,7 @@ class Server:
         except (ValkeyError, ValkeyClusterException, OSError) as error:
             # The client quotes the command, which may hold a user's id.
             cause = str(error).rpartition("caused error: ")[2].rstrip(".")[:300]
-            if isinstance(error, AuthenticationError):
+            if refused := isinstance(error, AuthenticationError):
                 cause += f". Give the password in the URL or in {PASSWORD_VARIABLE}"
             message = f"The store {self.url} cannot be used: {cause}."
             # A server that refuses a write, as when it is full, can still be read.
@@ -127,7 +141,7 @@ class Server:
                 self._client, self._failure, self._failed_at = None, message, time.monotonic()
             elif isinstance(error, ReadOnlyError):  # Its address may lead to a new primary by now.
                 self._client = None
-            raise StoreError(message) from None
+            raise (WrongPassword if refused else StoreError)(message) from None
 
     def _connect(self) -> Any:
         parts = urlsplit(self.url)

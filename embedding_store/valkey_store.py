@@ -4,54 +4,37 @@ A row's name holds the stamp of the version that wrote it. So a row is never ove
 share the rows that did not change, and switching between them writes no row at all.
 """
 
-import binascii
-import functools
 import itertools
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
+from a2dcdr.embedding_store.forgotten import Forgotten
 from a2dcdr.embedding_store.manifest import Manifest
 from a2dcdr.embedding_store.root import Root, VersionFiles
 from a2dcdr.embedding_store.row_cache import RowCache
 from a2dcdr.embedding_store.segment import NO_KEYS, Array, Segment
 from a2dcdr.embedding_store.store import Store
 from a2dcdr.embedding_store.table import Table, mentioned
+from a2dcdr.embedding_store.valkey_fence import Fence
+from a2dcdr.embedding_store.valkey_names import LOGGED, RECORDED, ROW, Names
+from a2dcdr.embedding_store.valkey_recorded import ValkeyRecorded
 from a2dcdr.embedding_store.valkey_server import Command, Server
 from a2dcdr.errors import StoreError
 
 FORMAT = b"1"
 GRACE_SECONDS = 60  # for a server that is still loading the versions after a collected one
-_GROUPS = 64  # A request sends a cluster one command for each.
-_SLOTS = 16_384
 _BATCH = 16_384
-_ROW, _LOGGED, _RECORDED = b"e", b"h", b"r"
-_SWAP = """if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2], 'EX', ARGV[3]) return 1"""
-
-
-@functools.cache
-def _tags() -> list[bytes]:
-    """Hash tags whose slots lie evenly over the cluster's, so that its shards fill evenly."""
-    found: dict[int, bytes] = {}
-    for letters in itertools.product(b"abcdefghijklmnopqrstuvwxyz", repeat=3):
-        group, place = divmod(binascii.crc_hqx(bytes(letters), 0) % _SLOTS, _SLOTS // _GROUPS)
-        if abs(place - _SLOTS // _GROUPS // 2) < 32:
-            found.setdefault(group, b"{%b}" % bytes(letters))
-    return [found[group] for group in range(_GROUPS)]
 
 
 class ValkeyStore(Store):
     def __init__(self, root: Root, server: Server, namespace: str, cache: RowCache) -> None:
         self._root, self._server, self._cache = root, server, cache
-        self._namespace = namespace.encode()
-        self._prefixes = np.array([self._namespace + tag for tag in _tags()])
-        self._index = self._prefixes[0] + b"index"
-        self._name = np.dtype(
-            [("prefix", self._prefixes.dtype), ("kind", "S1"), ("key", "<i8"), ("stamp", "<u4")]
-        )
+        self._names = names = Names(namespace)
+        self._index, self._user = names.index, names.user
+        self._fence = Fence(root, server, names)
+        super().__init__(ValkeyRecorded(server, names))
 
     def rows(self, table: Table, keys: Array, positions: Array) -> Array:
         like = table.take("values", NO_KEYS)
@@ -76,17 +59,11 @@ class ValkeyStore(Store):
     def history(self, user_id: bytes) -> tuple[bytes, bytes]:
         # The mark shares the user's slot. Without it, a shard that came back empty would show
         # every user as new.
-        mark, *names = (self._user(user_id, kind) for kind in (None, _LOGGED, _RECORDED))
+        mark, *names = (self._user(user_id, kind) for kind in (None, LOGGED, RECORDED))
         [(whole, logged, recorded)] = self._server.send(("MGET", mark, *names))
         if whole != FORMAT:
             raise self._incomplete()
         return logged or b"", recorded or b""
-
-    def record(self, user_id: bytes, change: Callable[[bytes], bytes], seconds: int) -> None:
-        name, swapped = self._user(user_id, _RECORDED), False
-        while not swapped:
-            old = self._server.send(("GET", name))[0] or b""
-            [swapped] = self._server.send(("EVAL", _SWAP, 1, name, old, change(old), seconds))
 
     def check(self, stamp: int) -> None:
         if not self._held().get(stamp):
@@ -95,12 +72,13 @@ class ValkeyStore(Store):
 
     def hold(self, versions: Sequence[VersionFiles], repair: bool = False) -> None:
         self._server.check_policy()
+        self._fence.take()
         if repair:
             # Servers go on reading, so nothing is withdrawn before it is written again.
             strangers = self._held().keys() - self._known().keys()
-            self._server.send(("HDEL", self._index, "shown", *strangers))
+            self._note("HDEL", "shown", *strangers)
         [shown] = self._server.send(("HGET", self._index, "shown"))
-        marks = self._server.send(*(("GET", prefix) for prefix in self._prefixes.tolist()))
+        marks = self._marks()
         if shown and b"-" not in shown and None in marks:
             raise self._incomplete()
         held, known = self._held(), self._known()
@@ -112,14 +90,15 @@ class ValkeyStore(Store):
                 continue
             table = files.table("rows")
             with self._server.durably():
-                self._server.send(("HSETNX", self._index, files.stamp, 0))
+                self._note("HSETNX", files.stamp, 0)
                 for keys, stamps, positions in _only_in(table, ready):
                     self._write(keys, stamps, table.take("values", positions))
             with self._server.durably():
-                self._server.send(("HSET", self._index, files.stamp, 1))
+                self._note("HSET", files.stamp, 1)
             ready.append(table)
 
     def follow(self, manifest: Manifest, repair: bool = False) -> None:
+        self._fence.take()
         known = self._known()
         self._check_owner(self._held(), known)
         self._show(manifest)
@@ -132,21 +111,38 @@ class ValkeyStore(Store):
                 _only_in(tables[stamp], needed) if sure and stamp in tables else ()
             ):
                 self._let_go(itertools.chain(*self._grouped(keys, stamps)[1]))
-            self._server.send(("HDEL", self._index, stamp))
+            self._note("HDEL", stamp)
         if repair and sure:
             self._sweep(needed)
 
     def withdraw(self, files: VersionFiles) -> None:
+        """No other writer can need what has this stamp, so it passes the fence by."""
         self._server.send(("HDEL", self._index, files.stamp))
         for keys, stamps, _ in _only_in(files.table("rows"), []):
             if (own := stamps == files.stamp).any():
-                self._let_go(itertools.chain(*self._grouped(keys[own], stamps[own])[1]))
+                names = itertools.chain(*self._grouped(keys[own], stamps[own])[1])
+                self._server.send(*(("EXPIRE", name, GRACE_SECONDS) for name in names))
 
     def forget(self, users: Sequence[bytes]) -> None:
-        with self._server.durably():
-            self._server.send(
-                *(("DEL", self._user(u, _LOGGED), self._user(u, _RECORDED)) for u in users)
-            )
+        self._delete([self._user(user, kind) for user in users for kind in (LOGGED, RECORDED)])
+
+    def erase(self, forgotten: Forgotten) -> None:
+        user_of = self._names.user_of
+        for names in (
+            self._server.keys(self._names.pattern(LOGGED, RECORDED)) if forgotten.users else ()
+        ):
+            names = [name for name in names if forgotten.reaches(user_of(name), b"")]
+            found = zip(names, self._server.send(*(("GET", name) for name in names)), strict=True)
+            self._delete([n for n, events in found if forgotten.reaches(user_of(n), events or b"")])
+
+    def stamps(self) -> set[int]:
+        return set(self._held())
+
+    def is_empty(self) -> bool:
+        return not (self._held() or any(self._marks()))
+
+    def identity(self) -> object:
+        return self._server.identity()
 
     def nodes(self) -> list[str]:
         return list(self._server.nodes)
@@ -167,6 +163,18 @@ class ValkeyStore(Store):
         [fields] = self._server.send(("HGETALL", self._index))
         return {int(name): value == b"1" for name, value in fields.items() if name.isdigit()}
 
+    def _marks(self) -> list[bytes | None]:
+        return self._server.send(*(("GET", prefix) for prefix in self._names.prefixes))
+
+    def _note(self, verb: str, *arguments: object) -> None:
+        self._fence.send([(verb, self._index, *arguments)])
+
+    def _delete(self, names: Sequence[bytes]) -> None:
+        if names:
+            self._fence.take()
+            with self._server.durably():
+                self._fence.send(("DEL", name) for name in names)
+
     def _known(self) -> dict[int, VersionFiles]:
         """The root's versions by stamp, with those that a killed publish left behind."""
         places = map(self._root.place, self._root.numbered("versions"))
@@ -182,31 +190,31 @@ class ValkeyStore(Store):
         doubtful = [*(before & lineage) - stale, *(-version for version in stale)]
         read = self._root.histories.read
         with self._server.durably():
-            self._server.send(("HSET", self._index, "shown", " ".join(map(str, doubtful))))
+            self._note("HSET", "shown", " ".join(map(str, doubtful)))
             for users in itertools.chain(*map(self._root.histories.users_of, sorted(stale))):
-                named = ((self._user(user, _LOGGED), read(user)) for user in users)
-                self._server.send(
-                    *(("SET", n, value) if value else ("DEL", n) for n, value in named)
-                )
+                named = ((self._user(user, LOGGED), read(user)) for user in users)
+                self._fence.send(("SET", n, value) if value else ("DEL", n) for n, value in named)
             if text is None or not lineage & before:
-                self._server.send(*(("SET", prefix, FORMAT) for prefix in self._prefixes.tolist()))
-            self._server.send(("HSET", self._index, "shown", " ".join(map(str, lineage))))
+                self._fence.send(("SET", prefix, FORMAT) for prefix in self._names.prefixes)
+            self._note("HSET", "shown", " ".join(map(str, lineage)))
 
     def _sweep(self, kept: list[Table]) -> None:
         """Lets go of whatever the root does not account for."""
-        start = self._prefixes.itemsize
-        for names in self._server.keys(f"{self._namespace.decode()}{{*"):
-            logged = (name for name in names if name[start : start + 1] == _LOGGED)
-            strays = [n for n in logged if not self._root.histories.read(n[start + 1 :])]
-            self._server.send(*(("DEL", name) for name in strays))
-            names = [name for name in names if name[start : start + 1] == _ROW]
-            rows = np.frombuffer(b"".join(names), self._name)
+        kind_of, user_of = self._names.kind_of, self._names.user_of
+        for names in self._server.keys(self._names.pattern(LOGGED, ROW)):
+            logged = (name for name in names if kind_of(name) == LOGGED)
+            self._fence.send(
+                ("DEL", n) for n in logged if not self._root.histories.read(user_of(n))
+            )
+            names = [name for name in names if kind_of(name) == ROW]
+            rows = np.frombuffer(b"".join(names), self._names.row_type)
             self._let_go(itertools.compress(names, _lacking(kept, rows["key"], rows["stamp"])))
 
     def _let_go(self, names: Iterable[bytes]) -> None:
-        self._server.send(*(("EXPIRE", name, GRACE_SECONDS) for name in names))
+        self._fence.send(("EXPIRE", name, GRACE_SECONDS) for name in names)
 
     def _write(self, keys: Array, stamps: Array, rows: Array) -> None:
+        """A name only ever has one value, so a late write does no harm and needs no fence."""
         order, groups = self._grouped(keys, stamps)
         values = iter(rows[order].view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist())
         commands: list[Command] = [
@@ -216,22 +224,7 @@ class ValkeyStore(Store):
         self._server.send(*commands)
 
     def _grouped(self, keys: Array, stamps: Array) -> tuple[Array | slice, list[list[bytes]]]:
-        """The rows' names in lists that one command may take, and their order there."""
-        group = keys & (_GROUPS - 1)
-        names = np.empty(len(keys), self._name)
-        names["prefix"], names["kind"] = self._prefixes[group], _ROW
-        names["key"], names["stamp"] = keys, stamps
-        packed = names.view(f"V{names.itemsize}")
-        if not self._server.clustered:
-            return slice(None), [packed.tolist()]
-        order = np.argsort(group, kind="stable")
-        ordered, ends = packed[order].tolist(), np.cumsum(np.bincount(group)).tolist()
-        return order, [ordered[a:b] for a, b in itertools.pairwise([0, *ends]) if a < b]
-
-    def _user(self, user_id: bytes, kind: bytes | None) -> bytes:
-        """Only a name's first braces choose its slot, so a user's id cannot."""
-        prefix = bytes(self._prefixes[zlib.crc32(user_id) % _GROUPS])
-        return prefix + kind + user_id if kind else prefix
+        return self._names.rows(keys, stamps, by_slot=self._server.clustered)
 
     def _incomplete(self) -> StoreError:
         return StoreError(

@@ -3,15 +3,18 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from a2dcdr.embedding_store.address import chosen, open_store
+from a2dcdr.embedding_store.file_store import FileStore
 from a2dcdr.embedding_store.manifest import Manifest
+from a2dcdr.embedding_store.moving import carry, latest
 from a2dcdr.embedding_store.row_cache import RowCache
 from a2dcdr.embedding_store.store import Store
 from a2dcdr.errors import UserError
 from a2dcdr.model.upgrade import upgraded
+from a2dcdr.object_store import is_uri
 from a2dcdr.serving.channel import Channel
 from a2dcdr.serving.engine import Engine
 from a2dcdr.serving.options import ServerOptions
@@ -45,11 +48,14 @@ class Deployment:
 
     def refresh(self) -> bool:
         """Says whether calls can be answered. If a new version fails to load, the old one stays."""
-        problem, healthy = "", True
+        problem, healthy, before = "", True, self.serving.store
         try:
             self._follow()
         except Exception as error:  # Whatever is wrong with it, later versions must be followed.
             problem = f"Still serving version {next(iter(self.engines))}. {error}"
+        for store in self._stores.values():
+            if store is not self.serving.store:
+                self._hand_over(store, just_left=store is before)
         try:
             self.serving.check()
         except UserError as error:
@@ -72,11 +78,30 @@ class Deployment:
         for domain in list(old.catalogue.domains) if old else ():
             engine.catalogue.encoded(domain)
         kept = [(n, e) for n, e in self.engines.items() if n in manifest.available and n != number]
-        self.engines, self.entry = {number: engine} | dict(kept[:1]), manifest.entry(number)
+        engines = {number: engine}
+        for earlier, loaded in kept[:1]:
+            with suppress(UserError), _giving_way():  # It must not record in a store that was left.
+                same = loaded.store is engine.store
+                engines[earlier] = loaded if same else self._engine(earlier, engine.store)
+        self.engines, self.entry = engines, manifest.entry(number)
         self._followed = state
         if old and old is not engine:
             old.catalogue.release()
             logger.info("Now serving version %d.", number)
+
+    def _hand_over(self, left: Store, just_left: bool) -> None:
+        """Brings along what was recorded after the move, also by calls that were under way."""
+        store = self.serving.store
+        # At a URI each machine has a file of its own, which a move made elsewhere cannot reach.
+        local = is_uri(self._root.location) and FileStore in (type(left), type(store))
+        if not (left.recent or (just_left and local)):
+            return
+        try:
+            pages = left.recorded.pages() if just_left and local else latest(left)
+            if error := carry(self._root, pages, store):
+                raise error
+        except (UserError, OSError, ValueError) as error:
+            logger.warning("Recorded events stayed behind, for a2dcdr sync to fetch. %s", error)
 
     def _engine(self, number: int, store: Store) -> Engine:
         files, loaded = self._root.version(number), self.engines.get(number)

@@ -25,12 +25,12 @@ OUT_OF_REACH = (
     "your logs; runs will leave out the events that these users had until now",
     "what the weights, rows and counts have learned; to remove that, retrain with --afresh",
     "digests of the ids and events, which the root keeps in order to leave them out",
-    "backups and copies, prediction files, a store's RDB and AOF files, and any store used before",
+    "backups and copies, prediction files, and a store's RDB and AOF files",
 )
 _OUT_OF_REACH_AT_A_URI = (
     "the bucket's old versions of objects, if it keeps any",
-    "other machines' mirrors until they next read the root, and the logs and artifacts that they "
-    "downloaded; without Valkey, also the events that they recorded",
+    "other machines' mirrors and recorded events until they next read the root, and the logs and "
+    "artifacts that they downloaded",
 )
 
 
@@ -65,6 +65,9 @@ def promote(root: str | Path, version: int | None = None, store: str | None = No
 def sync(root: str | Path, store: str | None = None) -> None:
     """Writes everything that the root keeps to its store again, or to another store.
 
+    Recorded events follow the root. If their store is down, it logs a warning, and a later call
+    fetches them.
+
     Args:
         store: The URL of a Valkey or Redis server, or "files". It becomes the root's own.
     """
@@ -73,12 +76,16 @@ def sync(root: str | Path, store: str | None = None) -> None:
 
 
 def forget(
-    root: str | Path, users: str | Sequence[str], store: str | None = None
+    root: str | Path, users: str | Sequence[str], store: str | None = None, shared: bool = False
 ) -> dict[str, Any]:
-    """Erases users' events from the root and its store, and keeps later runs from taking them in.
+    """Erases users' events from the root and its stores, and keeps later runs from taking them in.
 
     Returns how many `histories` and `events` it erased, and a list of what is `out_of_reach`.
     `store` is as for `rollback`.
+
+    Args:
+        shared: Also erase them from a former store that another root may be serving from, as the
+            original of a copy does.
     """
     names = sorted({user.strip() for user in ([users] if isinstance(users, str) else users)})
     with _changing(root, store) as publisher:
@@ -90,8 +97,8 @@ def forget(
         discard_copies("logs")
         for path in place.path.glob("reports/*-bad-rows.csv"):
             path.unlink()
-        histories = publisher.forget([name.encode() for name in names])
-    beyond = [*OUT_OF_REACH, *(_OUT_OF_REACH_AT_A_URI if is_uri(root) else ())]
+        histories, missed = publisher.forget([name.encode() for name in names], shared)
+    beyond = [*missed, *OUT_OF_REACH, *(_OUT_OF_REACH_AT_A_URI if is_uri(root) else ())]
     return {"histories": histories, "events": events, "out_of_reach": beyond}
 
 

@@ -56,4 +56,5 @@ def machine(folder):
     """Within the block, this process and its children have that machine's mirrors and copies."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder))
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         yield

@@ -16,7 +16,8 @@ from a2dcdr.embedding_store.root import Root
 from a2dcdr.embedding_store.valkey_store import ValkeyStore
 from a2dcdr.errors import Overtaken, StoreError, UserError
 from a2dcdr.object_store import names
-from tests.embedding_store.toys import KEYS, publish, reader, rows
+from a2dcdr.times import present
+from tests.embedding_store.toys import KEYS, publish, reader, record, recorded, rows
 from tests.object_stores import machine
 
 
@@ -155,15 +156,14 @@ def test_of_two_writers_the_later_one_wins_and_the_other_is_told(uri, on, valkey
 
 def test_rows_that_a_loser_sent_to_valkey_are_withdrawn(uri, on, valkey, monkeypatch):
     publish(uri, valkey.url, 1)
-    hold, before = ValkeyStore.hold, set(valkey.client.keys())
+    write, before = ValkeyStore._write, set(valkey.client.keys())
 
-    def late(store, versions, repair=False):
-        if [files.number for files in versions] == [2]:
-            with on("rival"):
-                a2dcdr.promote(uri, 1)
-        hold(store, versions, repair)
+    def late(*arguments):
+        with on("rival"):
+            a2dcdr.promote(uri, 1)
+        write(*arguments)
 
-    monkeypatch.setattr(ValkeyStore, "hold", late)
+    monkeypatch.setattr(ValkeyStore, "_write", late)
     with pytest.raises(Overtaken):
         publish(uri, None, 2, KEYS[:10])
     assert [valkey.client.ttl(key) > 0 for key in set(valkey.client.keys()) - before] == [True] * 10
@@ -200,6 +200,41 @@ def test_forgetting_reaches_the_store_and_the_mirrors(uri, on, tmp_path):
         assert (store.history(b"u-secret")[0], store.history(b"ann")[0]) == (b"", b"1")
         fetched(uri)
         files = list(filter(Path.is_file, (tmp_path / "machines").rglob("*")))
+        assert not [file for file in files if b"u-secret" in file.read_bytes()]
+
+
+def test_recorded_events_outlast_the_cache_and_leave_it_if_they_are_there(uri, on, tmp_path):
+    publish(uri, None, 1)
+    with on("server"), pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as homeless:
+            homeless.setenv("XDG_STATE_HOME", "/dev/null/state")
+            with reader(uri) as store:
+                record(store, b"ann", 5)
+        assert (cached := Root(uri).path / "recorded.sqlite").exists()  # Also 0.2.0's place.
+        patch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+        Root(uri).status()
+        assert not cached.exists()
+        shutil.rmtree(tmp_path / "machines/server")
+        with reader(uri) as store:
+            assert recorded(store, b"ann") == [(5, 1)]
+    assert (tmp_path / "state/a2dcdr").stat().st_mode & 0o777 == 0o700
+
+
+def test_forgetting_reaches_other_machines_recorded_events_but_not_later_ones(uri, on, tmp_path):
+    publish(uri, None, 1)
+    with on("server"), reader(uri) as store:
+        for user in (b"ann", b"u-secret", b"back"):
+            record(store, user, 5)
+        with on("writer"):
+            a2dcdr.forget(uri, ["u-secret", "back"])
+        Root(uri).status()
+        record(store, b"back", later := present() + 1)
+        with on("writer"):
+            a2dcdr.forget(uri, "other")
+        Root(uri).status()
+        found = [recorded(store, user) for user in (b"ann", b"u-secret", b"back")]
+        assert found == [[(5, 1)], [], [(later, 1)]]
+        files = filter(Path.is_file, (tmp_path / "machines").rglob("*"))
         assert not [file for file in files if b"u-secret" in file.read_bytes()]
 
 

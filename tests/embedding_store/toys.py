@@ -1,10 +1,12 @@
 """Versions made without training: each row repeats one number, and the dense model is a file."""
 
 import itertools
+import json
 import os
 import signal
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from a2dcdr.embedding_store import root as root_module
 from a2dcdr.embedding_store.address import open_store
 from a2dcdr.embedding_store.database import Database
-from a2dcdr.embedding_store.histories import Stored
+from a2dcdr.embedding_store.histories import Stored, appended, split, time_text
 from a2dcdr.embedding_store.manifest import Entry
 from a2dcdr.embedding_store.publisher import new_stamp, publishing
 from a2dcdr.embedding_store.root import TABLES, Root
@@ -22,6 +24,7 @@ from a2dcdr.embedding_store.table import Table
 from a2dcdr.embedding_store.valkey_server import Server
 
 KEYS = np.sort(np.random.default_rng(0).integers(-(2**63), 2**63, 300))
+_EVENTS = {"item_features": [], "context_features": [{"name": "device"}]}
 
 
 def publish(path, url, value, keys=KEYS, removed=NO_KEYS, users=(b"ann",), now=0, switch=True):
@@ -32,6 +35,7 @@ def publish(path, url, value, keys=KEYS, removed=NO_KEYS, users=(b"ann",), now=0
         for folder in (files.folder, files.dense):
             folder.mkdir()
         files.stamp_file.write_text(str(stamp))
+        files.description.write_text(json.dumps({"events": _EVENTS}))
         (files.dense / "model").write_text(str(value))
         for name in TABLES:
             table = root.version(serving).table(name) if serving else Table.of(NO_KEYS)
@@ -46,6 +50,16 @@ def publish(path, url, value, keys=KEYS, removed=NO_KEYS, users=(b"ann",), now=0
 
 def reader(path, url=None, cache=0):
     return closing(open_store(Root(path), Root(path).manifest(), url, RowCache(cache)))
+
+
+def record(store, user, time, label=1, seconds=600):
+    event = time_text(time), b"video", b"v1", b"%d" % label, b"tv"
+    store.record(user, partial(appended, [event], 50), seconds)
+
+
+def recorded(store, user):
+    """Each recorded event's time and label."""
+    return [(int(event[0]), int(event[3])) for event in split(store.history(user)[1], 1)]
 
 
 def rows(store, path, version=None):
