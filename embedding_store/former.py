@@ -50,8 +50,6 @@ def is_same(root: Root, former: FormerStore, target: Store) -> bool:
 
 def catch_up(root: Root, former: FormerStore, target: Store) -> bool:
     """Does what was missed while the store was down. Says whether it still has any of the keys."""
-    if not former.has_events and former.owner != root.identity:
-        return True
     try:
         with _opened(root, former) as store:
             if store.is_empty():

@@ -139,7 +139,8 @@ class ValkeyStore(Store):
         return set(self._held())
 
     def is_empty(self) -> bool:
-        return not (self._held() or any(self._marks()))
+        users = self._server.keys(self._names.pattern(LOGGED, RECORDED))  # `record` needs no mark.
+        return not (self._held() or any(self._marks()) or any(users))
 
     def identity(self) -> object:
         return self._server.identity()

@@ -110,6 +110,22 @@ def test_a_store_that_is_down_can_be_left_and_is_caught_up_with_later(path, tmp_
         assert former(path) == []
 
 
+def test_a_former_store_is_remembered_until_no_users_key_is_left(path, tmp_path, valkey):
+    def empty():
+        valkey.client.delete(*valkey.client.keys(f"{namespace}*"))
+
+    publish(path, valkey.url, 1)
+    namespace, copy = Root(path).manifest().namespace, shutil.copytree(path, tmp_path / "copy")
+    empty()
+    with reader(path) as store:
+        record(store, b"ann", 1)
+    a2dcdr.sync(copy, "files")
+    assert former(copy) == [(valkey.url, False)]
+    empty()
+    a2dcdr.sync(copy)
+    assert former(copy) == []
+
+
 def test_forget_reaches_each_former_store(path, valkey, cluster):
     publish(path, valkey.url, 1, users=[b"ann", b"bo"])
     with reader(path) as first:
