@@ -56,6 +56,7 @@ class Manifest(BaseModel):
     nodes: list[str] = []  # other ways into a cluster
     namespace: str | None = None  # begins the name of each of the root's keys in a store
     owner: str | None = None  # the identity of the root that made those keys, if it is known
+    seat: tuple[str, int] | None = None  # of the root that last wrote to them
     former_stores: list[FormerStore] = []
     last_span: int = 0
     unlearned: list[Span] = []

@@ -18,7 +18,7 @@ from a2dcdr.embedding_store.moving import carry
 from a2dcdr.embedding_store.recorded_file import RecordedFile
 from a2dcdr.embedding_store.root import TABLES, Root, VersionFiles
 from a2dcdr.embedding_store.segment import NO_KEYS
-from a2dcdr.errors import Overtaken, StoreError
+from a2dcdr.errors import Overtaken, StoreError, UserError
 
 logger = logging.getLogger(__name__)
 
@@ -92,6 +92,7 @@ class Publisher:
     def prepare(self, repair: bool = False) -> None:
         """Finishes what a killed writer left, and loads a store that is new to the root."""
         moving = self.manifest.store != self._address
+        self._take_seat(told_to=repair or moving)
         fresh = moving and self._store.is_empty()
         self._store.hold([self.root.place(n) for n in self.manifest.available], repair)
         if not self.manifest.versions:
@@ -144,6 +145,20 @@ class Publisher:
         self._store.close()
         self._files.close()
         self.root.histories.close()
+
+    def _take_seat(self, told_to: bool) -> None:
+        """A copy that wrote to its original's keys would change what the original serves."""
+        before, now = self.manifest.seat, self.root.seat
+        if not self._address or before == now:
+            return
+        if before and not (told_to or before[0] == now[0] or before[1] == now[1] != 0):
+            raise UserError(
+                f"{self.root} has the same keys in {self._address} as {before[0]}. If it was moved "
+                "or restored, run a2dcdr sync. If it is a copy, give it keys of its own: run "
+                "a2dcdr sync --store files, then a2dcdr sync --store URL."
+            )
+        self.manifest.seat = now
+        self.root.commit(self.manifest)
 
     def _move(self, repair: bool, fresh: bool) -> None:
         """Recorded events go ahead, so that servers find them when they follow the manifest."""

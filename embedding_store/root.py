@@ -117,6 +117,11 @@ class Root:
             place += f" {found.st_ino} {found.st_ctime_ns}"
         return hashlib.sha256(place.encode(errors="surrogateescape")).hexdigest()[:16]
 
+    @property
+    def seat(self) -> tuple[str, int]:
+        """Its location and its lock's inode. A rename, a mount or a restore keeps one of them."""
+        return self.location, 0 if self._mirror else (self.path / _LOCK).stat().st_ino
+
     def poll(self) -> None:
         """Keeps a mirror's `manifest_file` and histories fresh. Stores charge for each request."""
         if self._mirror:

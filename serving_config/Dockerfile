@@ -8,7 +8,8 @@ RUN python -m venv /opt/a2dcdr \
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/a2dcdr /opt/a2dcdr
-ENV PATH=/opt/a2dcdr/bin:$PATH
+# A root at a URI is mirrored in the cache. Without Valkey, put XDG_STATE_HOME on a volume.
+ENV PATH=/opt/a2dcdr/bin:$PATH XDG_CACHE_HOME=/tmp/cache
 USER 1000:1000
 EXPOSE 8500 8501
 ENTRYPOINT ["a2dcdr"]

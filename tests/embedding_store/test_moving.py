@@ -169,10 +169,22 @@ def test_a_copy_that_leaves_never_changes_the_originals_keys(path, tmp_path, val
         assert missed(copy, "ann", shared=True) == [] and original.history(b"ann") == (b"", b"")
 
 
+def test_a_copy_cannot_publish_to_its_originals_keys_but_a_renamed_root_can(path, tmp_path, valkey):
+    publish(path, valkey.url, 1)
+    copy, before = shutil.copytree(path, tmp_path / "copy"), contents(valkey, path)
+    for change in (lambda: publish(copy, None, 2), lambda: a2dcdr.forget(copy, "ann")):
+        with pytest.raises(a2dcdr.UserError, match="If it is a copy"):
+            change()
+    assert contents(valkey, path) == before
+    publish(renamed := path.rename(tmp_path / "renamed"), None, 2)
+    assert Root(renamed).serving() == 2
+
+
 def test_keys_that_another_root_has_published_to_are_left_alone(path, tmp_path, valkey):
     publish(path, valkey.url, 1)
     copy = shutil.copytree(path, tmp_path / "copy")
     a2dcdr.sync(path, "files")
+    a2dcdr.sync(copy)
     publish(copy, None, 2)
     before = contents(valkey, copy)
     assert missed(path, "ann") and contents(valkey, copy) == before

@@ -88,6 +88,7 @@ def test_a_root_moves_between_stores(node, tmp_path):
 def test_a_copy_of_a_root_cannot_spoil_the_originals_keys(node, tmp_path):
     publish(tmp_path / "a", node.url, 1)
     shutil.copytree(tmp_path / "a", tmp_path / "b")
+    a2dcdr.sync(tmp_path / "b")  # as if it had been moved, so only its versions give it away
     publish(tmp_path / "a", None, 2)
     with pytest.raises(StoreError, match="If it is a copy"):
         publish(tmp_path / "b", None, 3)
