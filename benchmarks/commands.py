@@ -13,7 +13,7 @@ from pyarrow import csv
 
 import a2dcdr
 from a2dcdr.cli.output import print_table
-from benchmarks.runs import arguments, split_off_last_day, timed
+from benchmarks.runs import EVER, arguments, split_off_last_day, timed
 from benchmarks.service import serving
 
 _USERS = (2_000, 20_000)
@@ -60,9 +60,10 @@ def _commands(folder: Path, users: int, times: Times) -> None:
     times.command("run", f"{log} --root {folder}/pipeline {features}")
     times.command("run, next day", f"{day} --root {folder}/pipeline {features}")
     times.command("fit", f"{log} {root} {features}")
+    times.command("evaluate, next day", f"{day} {root}")
     times.command("fit, next day", f"{day} {root} {features}")
     times.command("fit, nothing new", f"{day} {root} {features}")
-    times.command("evaluate", f"{log} {root}")
+    times.command("evaluate", f"{log} {root} --since {EVER}")
     times.command("rank, with --root", f"{root} {_USER} p1 p2")
     start = time.perf_counter()
     with serving(folder / "root") as server:
@@ -82,7 +83,7 @@ def _calls(folder: Path, times: Times) -> None:
     log, root = folder / "log.csv", folder / "root"
     items = [f"p{number}" for number in range(1000)]
     with times.of("evaluate()"):
-        a2dcdr.evaluate(log, root)
+        a2dcdr.evaluate(log, root, EVER)
     with times.of("Ranker()"):
         ranker = a2dcdr.Ranker(root)
     with ranker, serving(root) as server, a2dcdr.Client(server.address) as client:

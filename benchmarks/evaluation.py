@@ -14,7 +14,7 @@ import a2dcdr
 from a2dcdr.cli.output import print_table
 from a2dcdr.evaluation.experiment import lift
 from a2dcdr.evaluation.metrics import Ratio
-from benchmarks.runs import arguments, timed, train
+from benchmarks.runs import EVER, arguments, timed, train
 
 _FLAGS = {"item_features": "topic,price", "context_features": "device"}
 _EXPERIMENTS = 10_000
@@ -45,7 +45,7 @@ def _costs(folder: Path) -> list[dict[str, object]]:
         ("all of one user", len(million), [lone]),
     ]:
         line = [sys.executable, "-m", "a2dcdr", "evaluate", "--root", folder / "model", *options]
-        cost = timed(line)
+        cost = timed([*line, "--since", EVER])
         table.append(
             {"run": name, "events": count, **cost, "a second": round(count / cost["seconds"])}
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from a2dcdr.cli.output import print_table
 from a2dcdr.embedding_store.root import Root
 from benchmarks import impressions
-from benchmarks.runs import arguments, timed, train
+from benchmarks.runs import EVER, arguments, timed, train
 
 A2DCDR = [sys.executable, "-m", "a2dcdr"]
 
@@ -20,7 +20,8 @@ def main() -> None:
             cost = train(log, root, impressions.FLAGS, command)
             auc = Root(root).status()["versions"][0]["metrics"]["auc"]
             table.append({"command": command, **cost, "auc": auc})
-        table.append({"command": "evaluate", **timed([*A2DCDR, "evaluate", log, "--root", root])})
+        cost = timed([*A2DCDR, "evaluate", log, "--root", root, "--since", EVER])
+        table.append({"command": "evaluate", **cost})
         print_table(table)
 
 

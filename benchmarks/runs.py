@@ -19,6 +19,8 @@ from a2dcdr.data_tools.ragged import Array
 from a2dcdr.times import DAY
 from benchmarks import OUTSIDE_ENVIRONMENT
 
+EVER = "1970-01-01"  # As `since`, it has `evaluate` score the events that were trained on too.
+
 
 def arguments(
     description: str | None, data: bool = True, peers: bool = False, flags: Sequence[str] = ()

@@ -1,6 +1,7 @@
 """Follows a root: each version that comes to serve is loaded and warmed, and then swapped in."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -87,7 +88,7 @@ class Deployment:
         self._followed = state
         if old and old is not engine:
             old.catalogue.release()
-            logger.info("Now serving version %d.", number)
+            logger.info("Now serving version %d in worker %d.", number, os.getpid())
 
     def _hand_over(self, left: Store, just_left: bool) -> None:
         """Brings along what was recorded after the move, also by calls that were under way."""
