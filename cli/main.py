@@ -47,11 +47,22 @@ app.add_typer(export, name="export")
 app.command()(reproduce.reproduce)
 
 
+def _print_release(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"a2dcdr {version('a2dcdr')}")
+        raise typer.Exit
+
+
 @app.callback()
 def options(
     context: typer.Context,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show the logs of TensorFlow, TFX and Beam.")
+    ] = False,
+    _release: Annotated[
+        bool, typer.Option("--version", callback=_print_release, help="Print a2dcdr's version.")
     ] = False,
 ) -> None:
     output.set_up_logging(verbose)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,12 @@ def test_inspect_counts_a_simulated_log(tmp_path):
         "items": len({row["item_id"] for row in videos}),
         "clicks": sum(row["label"] for row in videos),
     }
+
+
+def test_the_version_is_the_changelogs_newest():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+    newest = changelog.split("\n## ")[1].split()[0]
+    assert command("--version").stdout == f"a2dcdr {newest}\n"
 
 
 def test_names_are_printed_whatever_the_locale(tmp_path, monkeypatch):

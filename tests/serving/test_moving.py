@@ -13,6 +13,8 @@ from tests.serving.conftest import serving
 
 pytestmark = pytest.mark.scale
 
+CLICK = {"item_id": "v3", "domain": "video", "label": 1}
+
 
 def record_while_moving(root, move, urls):
     """One user after another gets an event, and a regular gets one each time."""
@@ -22,7 +24,7 @@ def record_while_moving(root, move, urls):
         def load():
             while not done.wait(0.002):
                 names = f"new{len(users)}", "regular"
-                client.record([{"user_id": n, "item_id": "v3", "domain": "video"} for n in names])
+                client.record([CLICK | {"user_id": name} for name in names])
                 users.append(names[0].encode())
 
         def stores():
