@@ -218,12 +218,15 @@ def test_one_user_with_a_million_events_is_scored_under_a_memory_cap(root, log, 
     events = pyarrow.csv.read_csv(log)
     events = events.take(np.arange(10**6) % len(events))
     pq.write_table(events.set_column(0, "user_id", pa.repeat("u", 10**6)), tmp_path / "u.parquet")
-    result = command(
+    process = command(
         *("evaluate", tmp_path / "u.parquet", "--root", root, "--since", "2025-01-01", "--json"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
+        background=True,
     )
-    assert result.returncode == 0, result.stderr
-    figures = json.loads(result.stdout)
+    # Not in a preexec_fn: that forks this process, and gRPC's threads may abort the copy.
+    resource.prlimit(process.pid, resource.RLIMIT_DATA, (CAP, CAP))
+    printed, errors = process.communicate()
+    assert process.returncode == 0, errors
+    figures = json.loads(printed)
     assert (figures["events"], figures["gauc"]) == (10**6, pytest.approx(figures["auc"]))
 
 
