@@ -92,8 +92,8 @@ class Publisher:
     def prepare(self, repair: bool = False) -> None:
         """Finishes what a killed writer left, and loads a store that is new to the root."""
         moving = self.manifest.store != self._address
-        self._take_seat(told_to=repair or moving)
         fresh = moving and self._store.is_empty()
+        self._take_seat(even_as_a_copy=repair or fresh)
         self._store.hold([self.root.place(n) for n in self.manifest.available], repair)
         if not self.manifest.versions:
             return
@@ -146,12 +146,12 @@ class Publisher:
         self._files.close()
         self.root.histories.close()
 
-    def _take_seat(self, told_to: bool) -> None:
+    def _take_seat(self, even_as_a_copy: bool) -> None:
         """A copy that wrote to its original's keys would change what the original serves."""
         before, now = self.manifest.seat, self.root.seat
         if not self._address or before == now:
             return
-        if before and not (told_to or before[0] == now[0] or before[1] == now[1] != 0):
+        if before and not (even_as_a_copy or before[0] == now[0] or before[1] == now[1] != 0):
             raise UserError(
                 f"{self.root} has the same keys in {self._address} as {before[0]}. If it was moved "
                 "or restored, run a2dcdr sync. If it is a copy, give it keys of its own: run "

@@ -172,7 +172,11 @@ def test_a_copy_that_leaves_never_changes_the_originals_keys(path, tmp_path, val
 def test_a_copy_cannot_publish_to_its_originals_keys_but_a_renamed_root_can(path, tmp_path, valkey):
     publish(path, valkey.url, 1)
     copy, before = shutil.copytree(path, tmp_path / "copy"), contents(valkey, path)
-    for change in (lambda: publish(copy, None, 2), lambda: a2dcdr.forget(copy, "ann")):
+    for change in (
+        lambda: publish(copy, None, 2),
+        lambda: publish(copy, valkey.url.replace("127.0.0.1", "localhost"), 2),
+        lambda: a2dcdr.forget(copy, "ann"),
+    ):
         with pytest.raises(a2dcdr.UserError, match="If it is a copy"):
             change()
     assert contents(valkey, path) == before
